@@ -1,0 +1,75 @@
+import type { Readable } from "node:stream";
+
+/** What a sandbox is made of. Plain data. */
+export interface SandboxSpec {
+  /**
+   * The folder that holds everything private to this sandbox: the writable layer, home, `/tmp`
+   * and the command journal. It is made on first use, outlives the sandbox, and identifies it.
+   */
+  layer: string;
+  /** The read-only tree below `/workspace`. Without it, `/workspace` starts empty. */
+  snapshot?: string;
+  /** Hosts (`name`, `*.name` or `name:port`) to reach beside the package registries. */
+  allowHosts?: readonly string[];
+}
+
+export interface Command {
+  /** Bash, run in `/workspace` with stdin closed. */
+  command: string;
+  /** Any text. A command whose id this layer has seen is joined, never started again. */
+  execId: string;
+  /** At this limit every process of the command dies, and it exits with 124. */
+  timeoutMs: number;
+  env?: Readonly<Record<string, string>>;
+}
+
+/** A command's output from its first byte, in order, then exactly one `exit`. */
+export type CommandEvent =
+  | { type: "stdout" | "stderr"; data: Buffer }
+  /** Stands where the journal's bound cut bytes from the middle of a stream. */
+  | { type: "gap"; stream: "stdout" | "stderr"; bytes: number }
+  | { type: "exit"; exitCode: number; timedOut: boolean };
+
+export interface FileOptions {
+  /** The path, with its symlinks resolved, must stay in this folder. `/workspace` by default. */
+  root?: string;
+}
+
+export interface Sandbox {
+  /** Leaving the iteration early, or aborting `signal`, stops listening; the command goes on. */
+  exec(command: Command, signal?: AbortSignal): AsyncIterable<CommandEvent>;
+  /** Kills every process of a command. Does nothing if it has ended. */
+  kill(execId: string): Promise<void>;
+  /** How many commands are running, those of earlier generations included. */
+  running(): Promise<number>;
+  /** Streams a regular file, as the commands' user. Destroying the stream ends the read. */
+  read(path: string, options?: FileOptions): Promise<Readable>;
+  /** Writes a file as the commands' user, making its folders and keeping its mode. */
+  write(path: string, content: Readable | Buffer, options?: FileOptions): Promise<number>;
+}
+
+/** Every sandbox of one data folder. Calls on one layer take effect in the order made. */
+export interface Sandboxes {
+  /** The layer's sandbox: the one that runs, whichever generation booted it, or a new one. */
+  wake(spec: SandboxSpec): Promise<Sandbox>;
+  /** The layer's sandbox, only if it runs. */
+  find(layer: string): Promise<Sandbox | undefined>;
+  /** Ends the sandbox and its mounts, with every write in the layer. Safe to repeat. */
+  stop(layer: string): Promise<void>;
+  /** Whether anything under a stopped layer's `/workspace` may differ from its snapshot. */
+  isWritten(layer: string): Promise<boolean>;
+  /** Stops a layer that has no snapshot, and moves its `/workspace` to `target`, durably. */
+  seal(layer: string, target: string): Promise<void>;
+  /** Stops any sandbox on this folder and deletes it, whatever modes or links a guest left. */
+  remove(folder: string): Promise<void>;
+  /** Lets go of the sandboxes and leaves them running, for the next generation. */
+  close(): Promise<void>;
+}
+
+/** One line of `berth doctor`. */
+export interface HostCheck {
+  name: string;
+  status: "ok" | "warn" | "fail";
+  detail: string;
+  fix?: string;
+}
