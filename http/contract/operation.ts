@@ -1,0 +1,34 @@
+import type { z } from "zod";
+
+export const scopes = ["admin", "operator", "read", "drain"] as const;
+export type Scope = (typeof scopes)[number];
+
+/**
+ * How the answer travels.
+ * - `json`: one document.
+ * - `slow`: one document, after spaces that keep the connection alive. Once the first space is
+ *   sent the status is 200, and a failure arrives as the document.
+ * - `stream`: server-sent events, each one document. A failure is the event `error`.
+ */
+export type Reply = "json" | "slow" | "stream";
+
+/** One call of the API. The route, the OpenAPI entry, the client and the CLI derive from it. */
+export interface Operation {
+  method: "GET" | "POST";
+  path: string;
+  /** Admin passes every scope; `open` needs no bearer. */
+  scope: Scope | "open";
+  summary: string;
+  /** The query of a GET, the body of a POST. */
+  input: z.ZodObject;
+  output: z.ZodType;
+  reply: Reply;
+  /** The status of success, where it is not 200. */
+  status?: 202;
+  /** Where the body may be larger than `maxBodyBytes`. */
+  maxBodyBytes?: number;
+}
+
+export function operation<const Definition extends Operation>(definition: Definition): Definition {
+  return definition;
+}

@@ -1,0 +1,50 @@
+import { z } from "zod";
+import { operation } from "./operation.ts";
+import { offboard, onboard, progress, residents, status } from "./repositories.ts";
+import { attach, detach, threads } from "./threads.ts";
+import { exec, execStream, kill, read, write } from "./workspaces.ts";
+
+const healthz = operation({
+  method: "GET",
+  path: "/healthz",
+  scope: "open",
+  summary: "Show whether the server is ready",
+  reply: "json",
+  input: z.object({}),
+  output: z.object({
+    ok: z.literal(true),
+    build: z.object({ version: z.string(), commit: z.string() }),
+  }),
+});
+
+/** The whole API, by name. */
+export const operations = {
+  healthz,
+  onboard,
+  progress,
+  status,
+  residents,
+  offboard,
+  attach,
+  detach,
+  threads,
+  exec,
+  execStream,
+  kill,
+  read,
+  write,
+};
+
+export type Operations = typeof operations;
+export type OperationName = keyof Operations;
+
+/** What a caller sends. */
+export type Input<Name extends OperationName> = z.input<Operations[Name]["input"]>;
+/** What a handler gets: checked, with its defaults filled in. */
+export type CheckedInput<Name extends OperationName> = z.output<Operations[Name]["input"]>;
+/** The answer, or one event of a stream. */
+export type Output<Name extends OperationName> = z.output<Operations[Name]["output"]>;
+
+export type Answer<Name extends OperationName> = Operations[Name]["reply"] extends "stream"
+  ? AsyncIterable<Output<Name>>
+  : Promise<Output<Name>>;
