@@ -73,3 +73,19 @@ export interface HostCheck {
   detail: string;
   fix?: string;
 }
+
+/** The part of a pino logger that sandboxes use. */
+export interface SandboxLog {
+  info(facts: object, message: string): void;
+  warn(facts: object, message: string): void;
+}
+
+export interface SandboxesOptions {
+  /** The sandboxes' own state folder, on the file system that holds the layers. */
+  folder: string;
+  /** The path of runsc. By default `.tools/bin/runsc` in the package, else the one on PATH. */
+  runsc?: string;
+  log?: SandboxLog;
+  /** Where npm's configuration and the host's proxy are read from. `process.env` by default. */
+  env?: NodeJS.ProcessEnv;
+}
