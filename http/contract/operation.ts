@@ -23,6 +23,8 @@ export interface Operation {
   input: z.ZodObject;
   output: z.ZodType;
   reply: Reply;
+  /** For a `slow` call that answers 200 even when it fails: what its failures also carry. */
+  failsWith?: Record<string, unknown>;
   /** The status of success, where it is not 200. */
   status?: 202;
   /** Where the body may be larger than `maxBodyBytes`. */

@@ -26,6 +26,7 @@ export const exec = operation({
   scope: "operator",
   summary: "Run a command in a thread's workspace",
   reply: "slow",
+  failsWith: { stdout: "", stderr: "", exitCode: 127, truncated: false },
   input: execInput,
   output: outcome.extend({ stdout: z.string(), stderr: z.string(), truncated: z.boolean() }),
 });
@@ -68,11 +69,17 @@ export const read = operation({
   summary: "Read a file, up to its first 512 KB",
   reply: "json",
   input: fileCall,
-  output: z.object({ content: z.string(), truncated: z.boolean() }),
+  output: z.object({
+    content: z.string(),
+    truncated: z.boolean(),
+    lossy: z.literal(true).optional().describe("The file is not UTF-8. Read it as base64"),
+  }),
 });
 
 /** JSON spends up to six bytes on one byte of content, as in `\u0000`. */
 const escapedFileBytes = 6 * maxFileBytes;
+
+const base64 = /^[\w+/\r\n-]*(={1,2}\r?\n?)?$/;
 
 export const write = operation({
   method: "POST",
@@ -81,6 +88,12 @@ export const write = operation({
   summary: "Write a file of up to 512 KB, making its folders and keeping its mode",
   reply: "json",
   maxBodyBytes: maxBodyBytes + escapedFileBytes,
-  input: fileCall.extend({ content: z.string() }),
+  input: fileCall
+    .extend({ content: z.string() })
+    // Node would skip what is not base64, and write a wrong file.
+    .refine(({ encoding, content }) => encoding === "utf8" || base64.test(content), {
+      path: ["content"],
+      error: "must be base64, since `encoding` says so",
+    }),
   output: z.object({ ok: z.literal(true), bytes: z.int() }),
 });

@@ -1,0 +1,17 @@
+import { readFileSync } from "node:fs";
+import type { Output } from "../contract/operations.ts";
+import type { Handlers } from "./handler.ts";
+import { repositories } from "./repositories.ts";
+import { threads } from "./threads.ts";
+import { workspaces } from "./workspaces.ts";
+
+export const build: Output<"healthz">["build"] = JSON.parse(
+  readFileSync(new URL("../../build.json", import.meta.url), "utf8"),
+);
+
+export const handlers: Handlers = {
+  healthz: async () => ({ ok: true, build }),
+  ...repositories,
+  ...threads,
+  ...workspaces,
+};

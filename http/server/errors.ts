@@ -1,0 +1,37 @@
+import type { ContentfulStatusCode } from "hono/utils/http-status";
+import type { Failure } from "../../actors/error.ts";
+import type { ErrorBody } from "../contract/fields.ts";
+
+const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
+  400: [
+    ...["bad-request", "bad-json", "repository-not-found", "unknown-ref", "unknown-salvage"],
+    ...["path-escape", "not-a-file", "file-refused"],
+  ],
+  401: ["unauthorized"],
+  403: ["forbidden"],
+  404: ["not-found", "not-onboarded", "file-not-found"],
+  405: ["wrong-method"],
+  409: [
+    ...["already-onboarded", "needs-ref", "needs-recreate", "not-attached"],
+    ...["stale-fence", "stale-tip", "salvage-failed", "exec-lost"],
+  ],
+  413: ["too-large"],
+  422: ["bad-manifest", "checkout-failed", "install-failed"],
+  429: ["mailbox-full"],
+  502: ["fetch-failed"],
+  503: ["not-serving", "not-ready", "closed"],
+};
+
+const statusByCode = new Map(
+  Object.entries(codesByStatus).flatMap(([status, codes]) =>
+    codes.map((code) => [code, Number(status) as ContentfulStatusCode]),
+  ),
+);
+
+export function statusOf({ code }: Failure): ContentfulStatusCode {
+  return statusByCode.get(code) ?? 500;
+}
+
+export function bodyOf({ code, message, details }: Failure): ErrorBody {
+  return { ...details, error: `${code}: ${message}`, code };
+}

@@ -1,0 +1,79 @@
+import { once } from "node:events";
+import type { Server } from "node:http";
+import type { AddressInfo } from "node:net";
+import { createAdaptorServer } from "@hono/node-server";
+import type { Logger } from "pino";
+import { BerthError } from "../../actors/error.ts";
+import { stopAllSandboxes } from "../../sandbox/index.ts";
+import { dataLayout } from "../../storage/data-layout.ts";
+import { openServices } from "../../workers/services.ts";
+import type { Settings } from "../contract/settings.ts";
+import { createApp } from "./app.ts";
+import { bodyOf } from "./errors.ts";
+
+export interface RunningServer {
+  url: string;
+  /** Ends this generation. Sandboxes and their commands run on, for the next one. */
+  handOver(): Promise<void>;
+  /** Ends this generation and every sandbox. Workspaces stay on disk. */
+  stop(): Promise<void>;
+}
+
+/** Lets short calls finish. A long one is cut, and its caller joins it again by its `execId`. */
+const closingGraceMs = 1000;
+
+/** Longer than clients and proxies keep an idle connection, so that it is they who close it. */
+const keepAliveTimeout = 75_000;
+
+/** The composition root. If it fails, it leaves nothing running. */
+export async function startServer(settings: Settings, log: Logger): Promise<RunningServer> {
+  let answer: (request: Request) => Response | Promise<Response> = notReady;
+  const server = createAdaptorServer({
+    fetch: (request) => answer(request),
+    serverOptions: { keepAliveTimeout },
+  }) as Server;
+  // The port comes first: nothing has been started yet if it is taken.
+  const url = await listen(server, settings);
+  const services = await openServices({ ...settings, log }).catch((error) => {
+    server.close().closeAllConnections();
+    throw error;
+  });
+  answer = createApp(services, settings, log).fetch;
+
+  async function handOver(): Promise<void> {
+    answer = notReady;
+    const cut = setTimeout(() => server.closeAllConnections(), closingGraceMs);
+    await once(server.close(), "close");
+    clearTimeout(cut);
+    await services.close();
+  }
+
+  async function stop(): Promise<void> {
+    await handOver();
+    await stopAllSandboxes({ folder: dataLayout(settings.data).sandboxes, runsc: settings.runsc });
+  }
+
+  return { url, handOver, stop };
+}
+
+function notReady(): Response {
+  const message = "The server is starting or stopping. Try again in a moment.";
+  const headers = { "Retry-After": "1", Connection: "close" };
+  return Response.json(bodyOf({ code: "not-ready", message }), { status: 503, headers });
+}
+
+async function listen(server: Server, { host, port }: Settings): Promise<string> {
+  try {
+    await once(server.listen(port, host), "listening");
+  } catch (error) {
+    const { code, message } = error as NodeJS.ErrnoException;
+    if (code === "EADDRINUSE") {
+      const advice = "Stop what listens there, or choose another with --port.";
+      throw new BerthError("port-in-use", `Port ${port} on ${host} is taken. ${advice}`);
+    }
+    const problem = `Could not listen on ${host}, port ${port} (${message}).`;
+    throw new BerthError("cannot-listen", `${problem} Check --host and --port.`);
+  }
+  const name = host.includes(":") ? `[${host}]` : host;
+  return `http://${name}:${(server.address() as AddressInfo).port}`;
+}

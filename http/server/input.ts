@@ -1,0 +1,46 @@
+import type { Context } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import type { z } from "zod";
+import { BerthError } from "../../actors/error.ts";
+import { maxBodyBytes } from "../contract/limits.ts";
+import type { Operation } from "../contract/operation.ts";
+
+/** Enough to fix a request in one go, and no echo of a huge one. */
+const reportedIssues = 5;
+const reportedCharacters = 300;
+
+/** A request's query or body, checked against its operation. */
+export async function inputOf(operation: Operation, c: Context): Promise<unknown> {
+  const given =
+    operation.method === "GET"
+      ? c.req.query()
+      : await jsonBody(c, operation.maxBodyBytes ?? maxBodyBytes);
+  const { data, error } = operation.input.safeParse(given);
+  if (!error) return data;
+  const issues = error.issues.slice(0, reportedIssues).map(describe);
+  throw new BerthError("bad-request", `${issues.join("; ")}.`);
+}
+
+async function jsonBody(c: Context, maxSize: number): Promise<unknown> {
+  const onError = (): never => {
+    throw new BerthError("too-large", `The body is over ${maxSize} bytes. Send less in one call.`);
+  };
+  // The middleware opens the body as a web stream, which costs more than most calls do.
+  const declared = c.req.header("content-length");
+  if (declared === undefined) await bodyLimit({ maxSize, onError })(c, async () => {});
+  else if (Number(declared) > maxSize) onError();
+
+  const text = await c.req.text();
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    const message = `The body must be a JSON object: ${(error as Error).message}.`;
+    throw new BerthError("bad-json", message);
+  }
+}
+
+function describe({ path, message }: z.core.$ZodIssue): string {
+  const field = path.length > 0 ? path.join(".") : "The body";
+  const text = message.startsWith("must ") ? `${field} ${message}` : `${field}: ${message}`;
+  return text.slice(0, reportedCharacters);
+}

@@ -1,0 +1,40 @@
+import { OpenAPIHono, type RouteConfig } from "@hono/zod-openapi";
+import { errorBody } from "../contract/fields.ts";
+import type { Operation } from "../contract/operation.ts";
+import { operations } from "../contract/operations.ts";
+
+const replies = {
+  json: "The answer.",
+  slow: "The answer. A long call sends spaces first, and then a failure too has status 200.",
+  stream: "Server-sent events, each with one such document. A failure is the event `error`.",
+};
+
+export function openApiDocument(version: string): object {
+  const api = new OpenAPIHono();
+  const { openAPIRegistry: registry } = api;
+  registry.registerComponent("securitySchemes", "bearer", { type: "http", scheme: "bearer" });
+  for (const [name, operation] of Object.entries(operations)) {
+    registry.registerPath(routeOf(name, operation));
+  }
+  return api.getOpenAPI31Document({ openapi: "3.1.0", info: { title: "Berth", version } });
+}
+
+function routeOf(operationId: string, operation: Operation): RouteConfig {
+  const { method, path, scope, summary, input, output, reply, status = 200 } = operation;
+  const type = reply === "stream" ? "text/event-stream" : "application/json";
+  return {
+    operationId,
+    method: method === "GET" ? "get" : "post",
+    path,
+    summary,
+    security: scope === "open" ? [] : [{ bearer: [scope] }],
+    request:
+      method === "GET"
+        ? { query: input }
+        : { body: { required: true, content: { "application/json": { schema: input } } } },
+    responses: {
+      [status]: { description: replies[reply], content: { [type]: { schema: output } } },
+      default: { description: "An error.", content: { "application/json": { schema: errorBody } } },
+    },
+  };
+}

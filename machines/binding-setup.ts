@@ -1,0 +1,121 @@
+import { assertEvent, assign, setup } from "xstate";
+import { step } from "../actors/index.ts";
+import {
+  type Attach,
+  type BindingContext,
+  type BindingEvent,
+  isAt,
+  type Move,
+  type Moved,
+  needsInstall,
+  newWorkspace,
+} from "./binding-context.ts";
+import { type AttachDecision, decideAttach, staleFence } from "./decide-attach.ts";
+import { failureOf, present } from "./narrowing.ts";
+import type { Salvage, Workspace } from "./repository.ts";
+
+export interface Release {
+  workspace: Workspace;
+  threadKey: string;
+  /** Ends the commands that still run. Without it they fail the step, as `workspace-busy`. */
+  force: boolean;
+}
+
+type Args = { context: BindingContext };
+
+const attachOf = (context: BindingContext): Attach => present(context.call) as Attach;
+
+function decisionOf(context: BindingContext): AttachDecision {
+  const { request, snapshot } = attachOf(context);
+  return decideAttach(context, request, snapshot.ref);
+}
+
+function changed(context: BindingContext, change: Partial<Workspace>): Partial<BindingContext> {
+  return { workspace: { ...present(context.workspace), ...change } };
+}
+
+/** The steps' inputs. */
+export const inputs = {
+  workspace: ({ context }: Args): Workspace => present(context.workspace),
+  move: ({ context }: Args): Move => ({
+    workspace: present(context.workspace),
+    target: present(attachOf(context).target),
+  }),
+  restore: ({ context }: Args): { workspace: Workspace; salvageId: string } => ({
+    workspace: present(context.workspace),
+    salvageId: present(attachOf(context).request.restore),
+  }),
+  release: ({ context: { workspace, threadKey, call } }: Args): Release => ({
+    workspace: present(workspace),
+    threadKey,
+    force: call?.type === "attach" || call?.force === true,
+  }),
+};
+
+/** The steps, guards and actions that the binding's chart names. */
+export const bindingSetup = setup({
+  types: {
+    context: {} as BindingContext,
+    events: {} as BindingEvent,
+    input: {} as { resource: string; threadKey: string },
+  },
+  actors: {
+    claimLayer: step<Workspace, void>(),
+    checkOut: step<Move, Moved>(),
+    advance: step<Move, Moved | null>(),
+    install: step<Workspace, void>(),
+    restore: step<{ workspace: Workspace; salvageId: string }, void>(),
+    salvage: step<Release, Salvage | null>(),
+    removeLayer: step<Workspace, void>(),
+  },
+  guards: {
+    isRefused: ({ context }) => decisionOf(context).kind === "refuse",
+    isReuse: ({ context }) => decisionOf(context).kind === "reuse",
+    isKept: ({ context }) => decisionOf(context).kind === "keep",
+    hasWorkspace: ({ context }) => context.workspace !== null,
+    isAtTarget: ({ context }) => isAt(present(context.workspace), attachOf(context).target),
+    isInstalled: ({ context }) => !needsInstall(present(context.workspace)),
+    isRestore: ({ context }) => attachOf(context).request.restore !== undefined,
+    isAttach: ({ context }) => context.call?.type === "attach",
+    isCurrentRun: ({ context, event }) => event.type === "detach" && !staleFence(context, event),
+  },
+  actions: {
+    beginCall: assign(({ event }) => {
+      assertEvent(event, ["attach", "detach"]);
+      return { call: event, outcome: {} };
+    }),
+    endCall: assign({ call: null }),
+    refuseAttach: assign(({ context }) => {
+      const decision = decisionOf(context);
+      return decision.kind === "refuse" ? { outcome: { failure: decision.failure } } : {};
+    }),
+    refuseDetach: assign(({ context, event }) => {
+      assertEvent(event, "detach");
+      return { outcome: { failure: staleFence(context, event) } };
+    }),
+    raiseFence: assign(({ context, event }) => {
+      const { fence } = event.type === "attach" ? event.request : event;
+      return fence === undefined ? {} : { fence: Math.max(fence, context.fence ?? fence) };
+    }),
+    nameWorkspace: assign(({ context }) => ({
+      workspace: newWorkspace(attachOf(context)),
+      outcome: { ...context.outcome, recreated: true },
+    })),
+    recordMove: assign(({ context }, moved: Moved | null) => changed(context, moved ?? {})),
+    forgetInstall: assign(({ context }) => changed(context, { installed: null })),
+    recordInstall: assign(({ context }) =>
+      changed(context, { installed: present(context.workspace).recipe.lockfileHash }),
+    ),
+    bind: assign(({ context }) => ({
+      ref: present(context.workspace).ref,
+      runId: attachOf(context).request.runId ?? context.runId,
+    })),
+    recordSalvage: assign((_, salvage: Salvage | null) =>
+      salvage ? { outcome: { salvage }, salvaged: salvage.id } : {},
+    ),
+    recordFailure: assign(({ context, event }) => ({
+      outcome: { ...context.outcome, failure: failureOf(event) },
+    })),
+    dropWorkspace: assign({ workspace: null, runId: null }),
+  },
+});

@@ -1,0 +1,64 @@
+/** Bash by name: `install`, `build`, `test` and any that an admin adds. */
+export type Commands = Record<string, string>;
+
+/** What an admin registered. */
+export interface Repository {
+  resource: string;
+  url: string;
+  defaultRef: string | null;
+  /** These replace the detected commands; an empty one turns that command off. */
+  commands: Commands;
+  allowHosts: string[];
+  provisioningTimeoutMs: number;
+}
+
+/** A commit on a branch. */
+export interface Tip {
+  ref: string;
+  sha: string;
+}
+
+/** A package manager that the sandbox fetches from the registry, since the host may lack it. */
+export interface Tool {
+  name: "pnpm" | "yarn" | "bun";
+  /** As `npm install` takes it, such as `pnpm@9.1.0`. */
+  package: string;
+}
+
+/** How one commit is installed and built. */
+export interface Recipe {
+  /** Covers every tracked file that decides what an install gives. */
+  lockfileHash: string;
+  commands: Commands;
+  tool: Tool | null;
+}
+
+/** An immutable, installed and built checkout. */
+export interface Snapshot extends Tip, Recipe {
+  id: string;
+  createdAt: string;
+}
+
+/** A thread's private layer over a snapshot. */
+export interface Workspace extends Tip {
+  id: string;
+  repository: Repository;
+  snapshot: Snapshot;
+  /** How `sha` is installed. */
+  recipe: Recipe;
+  /** The `lockfileHash` of the dependencies that it holds; null after an install that failed. */
+  installed: string | null;
+  readonly: boolean;
+}
+
+/** Work that was saved from a workspace before its removal. */
+export interface Salvage extends Tip {
+  id: string;
+  resource: string;
+  threadKey: string;
+  /** The commits that it builds on. The archive keeps their history beside it. */
+  bases: string[];
+  uncommittedChanges: number;
+  unpushedCommits: number;
+  createdAt: string;
+}

@@ -1,0 +1,39 @@
+import { join } from "node:path";
+
+/** Where each kind of thing lives in the data folder. */
+export interface DataLayout {
+  /** A bare clone of each repository. */
+  mirrors: string;
+  /** A folder of snapshots for each repository. */
+  snapshots: string;
+  /** The layer in which each repository's next snapshot is built. */
+  builds: string;
+  /** The private layers of workspaces and spares. */
+  layers: string;
+  /** For each workspace, a link to the layer that it claimed. */
+  workspaces: string;
+  /** Salvaged work. Nothing here is removed with its repository. */
+  archives: string;
+  /** The sandbox driver's own state. */
+  sandboxes: string;
+  /** What is not finished yet. Emptied at every start. */
+  scratch: string;
+}
+
+export function dataLayout(data: string): DataLayout {
+  return {
+    mirrors: join(data, "mirrors"),
+    snapshots: join(data, "snapshots"),
+    builds: join(data, "builds"),
+    layers: join(data, "layers"),
+    workspaces: join(data, "workspaces"),
+    archives: join(data, "archives"),
+    sandboxes: join(data, "sandboxes"),
+    scratch: join(data, "scratch"),
+  };
+}
+
+/** A repository's entry in one of those folders. No owner or name holds a `+`. */
+export function entryOf(folder: string, resource: string): string {
+  return join(folder, resource.replace(/^repo:/, "").replace("/", "+"));
+}

@@ -1,0 +1,24 @@
+import { join } from "node:path";
+import type { Repository, Snapshot } from "../../machines/repository.ts";
+import type { Sandboxes } from "../../sandbox/contract.ts";
+import type { Claims } from "../../storage/claims.ts";
+import { type DataLayout, entryOf } from "../../storage/data-layout.ts";
+import type { Repositories } from "./repositories.ts";
+import type { SpareSpec, Spares } from "./spares.ts";
+
+/** The things on this machine that the runner's parts share. */
+export interface Host {
+  layout: DataLayout;
+  sandboxes: Sandboxes;
+  repositories: Repositories;
+  spares: Spares;
+  claims: Claims;
+}
+
+export function specOver(
+  { layout }: Host,
+  { resource, allowHosts }: Repository,
+  { id }: Pick<Snapshot, "id">,
+): Required<SpareSpec> {
+  return { snapshot: join(entryOf(layout.snapshots, resource), id), allowHosts };
+}

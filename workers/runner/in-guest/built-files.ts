@@ -1,0 +1,84 @@
+import { createHash } from "node:crypto";
+import { readFileSync, readlinkSync, writeFileSync } from "node:fs";
+import { berthFolder, bytes, entryAt, git, type RawPath, records } from "./checkout-files.ts";
+
+const notes = `${berthFolder}/built.json`;
+
+/** A larger file is judged by its size and time, to keep memory flat. */
+const maxHashedBytes = 64 * 1024 * 1024;
+
+export interface Difference {
+  path: RawPath;
+  /** Git's two letters: `??` is untracked, `!!` ignored. */
+  code: string;
+  isFolder: boolean;
+}
+
+/** All that differs from HEAD. A folder that git cannot read is a failure, not a warning. */
+export function differences(): Difference[] {
+  const flags = ["--untracked-files=all", "--ignored=matching", "--ignore-submodules=none"];
+  const output = git(["status", "--porcelain", "-z", "--no-renames", ...flags], "", true);
+  return records(output).map((row) => ({
+    code: row.slice(0, 2),
+    path: row.slice(3).replace(/\/$/, ""),
+    isFolder: row.endsWith("/"),
+  }));
+}
+
+/**
+ * What the snapshot's install and build left in the checkout, which is nobody's work. An ignored
+ * folder counts whole. A single file counts only while it is unchanged: a build may write the
+ * first `.env`, but the edits are the thread's.
+ */
+export class BuiltFiles {
+  readonly #folders: Set<RawPath>;
+  readonly #files: Map<RawPath, string>;
+
+  private constructor(folders: RawPath[], files: [RawPath, string][]) {
+    this.#folders = new Set(folders);
+    this.#files = new Map(files);
+  }
+
+  static record(): void {
+    const found = differences();
+    const folders = found.filter(({ code, isFolder }) => isFolder && code === "!!");
+    const files = found.filter(({ isFolder }) => !isFolder);
+    const built = {
+      folders: folders.map(({ path }) => path),
+      files: files.map(({ path }) => [path, fingerprint(path)]),
+    };
+    writeFileSync(notes, JSON.stringify(built));
+  }
+
+  /** If the thread destroyed the notes, everything but dependencies counts as its work. */
+  static load(): BuiltFiles {
+    try {
+      const { folders, files } = JSON.parse(readFileSync(notes, "utf8"));
+      return new BuiltFiles(folders, files);
+    } catch {
+      return new BuiltFiles([], []);
+    }
+  }
+
+  isFolder(path: RawPath): boolean {
+    return this.#folders.has(path) || path === berthFolder || /(^|\/)node_modules$/.test(path);
+  }
+
+  covers({ path, code }: Difference): boolean {
+    if (code === "!!" && this.isFolder(path)) return true;
+    const isStaged = !" ?!".includes(code.charAt(0));
+    return !isStaged && this.#files.has(path) && this.#files.get(path) === fingerprint(path);
+  }
+}
+
+function fingerprint(path: RawPath): string {
+  const entry = entryAt(path);
+  if (!entry) return "absent";
+  const hash = createHash("sha256").update(`${entry.mode} `);
+  if (entry.isSymbolicLink()) hash.update(readlinkSync(bytes(path), "buffer"));
+  if (entry.isFile()) {
+    const isSmall = entry.size <= maxHashedBytes;
+    hash.update(isSmall ? readFileSync(bytes(path)) : `${entry.size} ${entry.mtimeMs}`);
+  }
+  return hash.digest("hex");
+}

@@ -1,0 +1,64 @@
+import { mkdir, rm } from "node:fs/promises";
+import type { Logger } from "pino";
+import type { Repository, Snapshot } from "../../machines/repository.ts";
+import { openSandboxes } from "../../sandbox/index.ts";
+import { Claims } from "../../storage/claims.ts";
+import { dataLayout } from "../../storage/data-layout.ts";
+import { type Host, specOver } from "./host.ts";
+import { Provisioner } from "./provisioner.ts";
+import { Repositories } from "./repositories.ts";
+import { Spares } from "./spares.ts";
+import { WorkspaceGate } from "./workspace-gate.ts";
+import { Workspaces } from "./workspaces.ts";
+
+export interface RunnerOptions {
+  data: string;
+  runsc?: string;
+  spares: number;
+  log: Logger;
+}
+
+/** Owns the mirrors, snapshots and sandboxes of one host. It never touches SQL. */
+export interface Runner {
+  repositories: Repositories;
+  provisioner: Provisioner;
+  workspaces: Workspaces;
+  gate: WorkspaceGate;
+  keepSpares(repository: Repository, snapshot: Snapshot): Promise<void>;
+  readySpares(resource: string): number;
+  /** Removes the spares. Workspaces' sandboxes run on, for the next generation. */
+  close(): Promise<void>;
+}
+
+/** Only for the holder of the data folder's lock, since it clears away what a crash left. */
+export async function openRunner(options: RunnerOptions): Promise<Runner> {
+  const { data, runsc, log } = options;
+  const layout = dataLayout(data);
+  await rm(layout.scratch, { recursive: true, force: true, maxRetries: 3 });
+  for (const folder of Object.values(layout)) await mkdir(folder, { recursive: true });
+
+  const sandboxes = await openSandboxes({ folder: layout.sandboxes, runsc, log });
+  const repositories = new Repositories(layout);
+  const spares = new Spares(sandboxes, layout.layers, options.spares, log);
+  const claims = new Claims(layout);
+  const host: Host = { layout, sandboxes, repositories, spares, claims };
+  const gate = new WorkspaceGate(host);
+
+  const swept = Promise.all(claims.unclaimedLayers().map((layer) => sandboxes.remove(layer))).catch(
+    (err) => log.warn({ err }, "An old spare could not be removed"),
+  );
+
+  return {
+    repositories,
+    provisioner: new Provisioner(host),
+    workspaces: new Workspaces(host, gate),
+    gate,
+    keepSpares: (repository, snapshot) =>
+      spares.keep(repository.resource, specOver(host, repository, snapshot)),
+    readySpares: (resource) => spares.ready(resource),
+    async close() {
+      await Promise.all([swept, spares.close()]);
+      await sandboxes.close();
+    },
+  };
+}

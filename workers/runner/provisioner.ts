@@ -1,0 +1,91 @@
+import { createHash } from "node:crypto";
+import { existsSync } from "node:fs";
+import { mkdir } from "node:fs/promises";
+import { dirname } from "node:path";
+import type { Recipe, Repository, Snapshot, Tip } from "../../machines/repository.ts";
+import type { Build } from "../../machines/resident.ts";
+import { entryOf } from "../../storage/data-layout.ts";
+import { Checkout, type Job } from "./checkout.ts";
+import { type Host, specOver } from "./host.ts";
+import { Progress } from "./progress.ts";
+
+/** Makes and removes snapshots. Each method is one step of a resident, and safe to repeat. */
+export class Provisioner {
+  readonly #host: Host;
+  readonly #progress = new Map<string, Progress>();
+
+  constructor(host: Host) {
+    this.#host = host;
+  }
+
+  progress(resource: string): Progress {
+    const progress = this.#progress.get(resource) ?? new Progress();
+    this.#progress.set(resource, progress);
+    return progress;
+  }
+
+  async cloneMirror(repository: Repository, { signal }: Job): Promise<Tip & Recipe> {
+    const { repositories } = this.#host;
+    const progress = this.progress(repository.resource);
+    progress.report({ type: "step", step: "clone" });
+    const onProgress = (text: string): void => progress.report({ type: "output", text });
+    await repositories.mirror(repository.resource).clone(repository.url, { signal, onProgress });
+    const tip = await repositories.defaultTip(repository);
+    return { ...tip, ...(await repositories.recipe(repository, tip.sha)) };
+  }
+
+  async checkOut({ repository, plan }: Build, job: Job): Promise<void> {
+    await this.#host.sandboxes.remove(this.#layer(repository));
+    await (await this.#open(repository, job)).clone(plan);
+  }
+
+  /** Runs the install or the build command, if the commit has one. */
+  async run(step: "install" | "build", { repository, plan }: Build, job: Job): Promise<void> {
+    const command = plan.commands[step];
+    this.progress(repository.resource).report({ type: "step", step, command });
+    await (await this.#open(repository, job))[step](plan);
+  }
+
+  async sealSnapshot({ repository, plan }: Build, job: Job): Promise<Snapshot> {
+    const { sandboxes, spares } = this.#host;
+    const progress = this.progress(repository.resource);
+    progress.report({ type: "step", step: "warm" });
+    const id = createHash("sha256").update(job.key).digest("hex").slice(0, 16);
+    const spec = specOver(this.#host, repository, { id });
+    if (!existsSync(spec.snapshot)) {
+      await (await this.#open(repository, job)).inGuest("recordBuilt");
+      await mkdir(dirname(spec.snapshot), { recursive: true });
+      await sandboxes.seal(this.#layer(repository), spec.snapshot);
+    }
+    await sandboxes.remove(this.#layer(repository));
+    job.signal.throwIfAborted();
+    await spares.keep(repository.resource, spec);
+    return { ...plan, id, createdAt: new Date().toISOString() };
+  }
+
+  /** Everything of a repository but its salvaged work. No workspace may be left on it. */
+  async removeFiles(repository: Repository): Promise<void> {
+    const { layout, sandboxes, spares, repositories } = this.#host;
+    const { resource } = repository;
+    await spares.drop(resource);
+    await sandboxes.remove(this.#layer(repository));
+    await sandboxes.remove(entryOf(layout.snapshots, resource));
+    await repositories.remove(resource);
+    this.#progress.delete(resource);
+  }
+
+  #layer({ resource }: Repository): string {
+    return entryOf(this.#host.layout.builds, resource);
+  }
+
+  async #open(repository: Repository, job: Job): Promise<Checkout> {
+    const { resource, allowHosts } = repository;
+    // A step that was cancelled must not boot a sandbox behind the one that cleans up.
+    job.signal.throwIfAborted();
+    const sandbox = await this.#host.sandboxes.wake({ layer: this.#layer(repository), allowHosts });
+    const progress = this.progress(resource);
+    const onOutput = (text: string): void => progress.report({ type: "output", text });
+    const mirror = this.#host.repositories.mirror(resource);
+    return new Checkout(sandbox, mirror, repository, { ...job, onOutput });
+  }
+}

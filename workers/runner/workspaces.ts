@@ -1,0 +1,141 @@
+import { randomUUID } from "node:crypto";
+import { z } from "zod";
+import { BerthError, toFailure } from "../../actors/error.ts";
+import type { Move, Moved } from "../../machines/binding-context.ts";
+import type { Release } from "../../machines/binding-setup.ts";
+import type { Salvage, Workspace } from "../../machines/repository.ts";
+import { Checkout, guestFolder, type Job } from "./checkout.ts";
+import { type Host, specOver } from "./host.ts";
+import type { WorkspaceGate } from "./workspace-gate.ts";
+
+const held = z.object({ uncommittedChanges: z.int(), unpushedCommits: z.int() }).nullable();
+
+const archiveInGuest = `${guestFolder}/salvage.tar.gz`;
+
+/** Makes, moves, salvages and removes workspaces. Each method is one step of a binding. */
+export class Workspaces {
+  readonly #host: Host;
+  readonly #gate: WorkspaceGate;
+
+  constructor(host: Host, gate: WorkspaceGate) {
+    this.#host = host;
+    this.#gate = gate;
+  }
+
+  async claimLayer(workspace: Workspace): Promise<void> {
+    const { id, repository, snapshot } = workspace;
+    const { claims, spares } = this.#host;
+    if (!claims.layerOf(id)) {
+      const spec = specOver(this.#host, repository, snapshot);
+      await claims.add(id, spares.take(repository.resource, spec));
+    }
+    await this.#gate.wake(workspace);
+  }
+
+  async checkOut(move: Move, job: Job): Promise<Moved> {
+    const [moved, checkout] = await Promise.all([this.#arrival(move), this.#receive(move, job)]);
+    await checkout.switchTo(move.target);
+    return moved;
+  }
+
+  /** Null if the workspace holds work or runs a command, and so stays where it is. */
+  async advance(move: Move, job: Job): Promise<Moved | null> {
+    const { workspace, target } = move;
+    if (await this.#gate.isBusy(workspace)) return null;
+    const moved = await this.#arrival(move);
+    // The thread may have broken its `.git`. That is its own business, and no reason to fail.
+    const checkout = await this.#receive(move, job).catch((error) => {
+      if (!/^(file-|path-|not-a-file)/.test(toFailure(error).code)) throw error;
+    });
+    return (await checkout?.inGuest("advance", target.ref, workspace.sha, target.sha))
+      ? moved
+      : null;
+  }
+
+  async install(workspace: Workspace, job: Job): Promise<void> {
+    await (await this.#open(workspace, job)).install(workspace.recipe);
+  }
+
+  async restore(workspace: Workspace, salvageId: string, job: Job): Promise<void> {
+    const archive = this.#host.repositories.archive(workspace.repository.resource);
+    const { bases } = await archive.recall(salvageId);
+    const checkout = await this.#open(workspace, job);
+    await checkout.receive(bases, basesOf(workspace));
+    const sandbox = await this.#gate.wake(workspace);
+    await sandbox.write(archiveInGuest, archive.content(salvageId), { root: "/tmp" });
+    await checkout.inGuest("restore", archiveInGuest);
+  }
+
+  /** Null if there is no work to save. On success the gate stays closed, for the removal. */
+  async salvage({ workspace, threadKey, force }: Release, job: Job): Promise<Salvage | null> {
+    this.#gate.close(workspace);
+    try {
+      if (!force && (await this.#gate.isBusy(workspace))) {
+        const message = "A command is still running. Wait for it, or detach with `force`.";
+        throw new BerthError("workspace-busy", message);
+      }
+      // Not the step's own key: after a stop there is no command to join.
+      return await this.#save(workspace, threadKey, { ...job, key: randomUUID() });
+    } catch (error) {
+      this.#gate.open(workspace);
+      const { code, message } = toFailure(error);
+      if (code === "workspace-busy" || job.signal.aborted) throw error;
+      const reason = `The work in ${threadKey} could not be saved, so its workspace stays.`;
+      throw new BerthError("salvage-failed", `${reason} ${message}`, { cause: error });
+    }
+  }
+
+  async removeLayer(workspace: Workspace): Promise<void> {
+    const { claims, sandboxes } = this.#host;
+    this.#gate.close(workspace);
+    const layer = claims.layerOf(workspace.id);
+    if (layer) await sandboxes.remove(layer);
+    await claims.remove(workspace.id);
+    this.#gate.open(workspace);
+  }
+
+  async #save(workspace: Workspace, threadKey: string, job: Job): Promise<Salvage | null> {
+    const { claims, sandboxes, repositories } = this.#host;
+    const { id, ref, sha, repository } = workspace;
+    const layer = claims.layerOf(id);
+    if (!layer) return null;
+    // The stop ends background processes too, so nothing writes while the work is read.
+    await sandboxes.stop(layer);
+    if (!(await sandboxes.isWritten(layer))) return null;
+
+    const bases = basesOf(workspace);
+    const checkout = await this.#open(workspace, job);
+    const counts = held.parse(await checkout.inGuest("salvage", archiveInGuest, bases));
+    if (!counts) return null;
+    const { resource } = repository;
+    const createdAt = new Date().toISOString();
+    const salvage = { id, resource, threadKey, ref, sha, bases, createdAt, ...counts };
+    const sandbox = await this.#gate.wake(workspace);
+    const content = await sandbox.read(archiveInGuest, { root: "/tmp" });
+    await repositories.archive(resource).save(salvage, content);
+    return salvage;
+  }
+
+  async #arrival({ workspace, target }: Move): Promise<Moved> {
+    if (target.sha === workspace.sha) return { ...target, recipe: workspace.recipe };
+    const recipe = await this.#host.repositories.recipe(workspace.repository, target.sha);
+    return { ...target, recipe };
+  }
+
+  async #receive({ workspace, target }: Move, job: Job): Promise<Checkout> {
+    const checkout = await this.#open(workspace, job);
+    await checkout.receive([target.sha], basesOf(workspace));
+    return checkout;
+  }
+
+  async #open(workspace: Workspace, job: Job): Promise<Checkout> {
+    const { repository } = workspace;
+    const mirror = this.#host.repositories.mirror(repository.resource);
+    return new Checkout(await this.#gate.wake(workspace), mirror, repository, job);
+  }
+}
+
+/** The commits whose whole history Berth put in a workspace; its own comes first. */
+function basesOf({ sha, snapshot }: Workspace): string[] {
+  return [...new Set([sha, snapshot.sha])];
+}
