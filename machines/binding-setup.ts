@@ -34,6 +34,16 @@ function changed(context: BindingContext, change: Partial<Workspace>): Partial<B
   return { workspace: { ...present(context.workspace), ...change } };
 }
 
+export const bindingSteps = {
+  claimLayer: step<Workspace, void>(),
+  checkOut: step<Move, Moved>(),
+  advance: step<Move, Moved | null>(),
+  install: step<Workspace, void>(),
+  restore: step<{ workspace: Workspace; salvageId: string }, void>(),
+  salvage: step<Release, Salvage | null>(),
+  removeLayer: step<Workspace, void>(),
+};
+
 /** The steps' inputs. */
 export const inputs = {
   workspace: ({ context }: Args): Workspace => present(context.workspace),
@@ -59,15 +69,7 @@ export const bindingSetup = setup({
     events: {} as BindingEvent,
     input: {} as { resource: string; threadKey: string },
   },
-  actors: {
-    claimLayer: step<Workspace, void>(),
-    checkOut: step<Move, Moved>(),
-    advance: step<Move, Moved | null>(),
-    install: step<Workspace, void>(),
-    restore: step<{ workspace: Workspace; salvageId: string }, void>(),
-    salvage: step<Release, Salvage | null>(),
-    removeLayer: step<Workspace, void>(),
-  },
+  actors: bindingSteps,
   guards: {
     isRefused: ({ context }) => decisionOf(context).kind === "refuse",
     isReuse: ({ context }) => decisionOf(context).kind === "reuse",

@@ -53,18 +53,20 @@ const onBuildError = [
   { target: "#resident.discarding", actions: "recordFailure" },
 ] as const;
 
+export const residentSteps = {
+  cloneMirror: step<Repository, Tip & Recipe>(),
+  checkOut: step<Build, void>(),
+  install: step<Build, void>(),
+  build: step<Build, void>(),
+  sealSnapshot: step<Build, Snapshot>(),
+  releaseThreads: step<Repository, ReleasedThread[]>(),
+  removeFiles: step<Repository, void>(),
+};
+
 /** One warm copy of a repository. Its actor's id is the resource. */
 export const resident = setup({
   types: { context: {} as ResidentContext, events: {} as ResidentEvent },
-  actors: {
-    cloneMirror: step<Repository, Tip & Recipe>(),
-    checkOut: step<Build, void>(),
-    install: step<Build, void>(),
-    build: step<Build, void>(),
-    sealSnapshot: step<Build, Snapshot>(),
-    releaseThreads: step<Repository, ReleasedThread[]>(),
-    removeFiles: step<Repository, void>(),
-  },
+  actors: residentSteps,
   guards: {
     canRestartBuild: ({ context, event }) =>
       failureOf(event).code === "exec-lost" && context.restarts < maxRestarts,

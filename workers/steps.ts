@@ -1,19 +1,14 @@
-import type { AnyStateMachine, InputFrom, OutputFrom } from "xstate";
+import type { AnyActorLogic, InputFrom, OutputFrom } from "xstate";
 import type { StepHandler, StepHandlers } from "../actors/index.ts";
-import type { binding } from "../machines/binding.ts";
-import type { ReleasedThread, resident } from "../machines/resident.ts";
+import type { bindingSteps } from "../machines/binding-setup.ts";
+import type { ReleasedThread, residentSteps } from "../machines/resident.ts";
 import type { Bindings } from "./bindings.ts";
 import type { Residents } from "./residents.ts";
 import type { Runner } from "./runner/index.ts";
 
-type Declared<Machine extends AnyStateMachine> = NonNullable<Machine["__TActor"]>;
-
 /** A handler for each step that a machine declares, with that step's input and output. */
-type HandlersOf<Machine extends AnyStateMachine> = {
-  [Step in Declared<Machine> as Step["src"]]: StepHandler<
-    InputFrom<Step["logic"]>,
-    OutputFrom<Step["logic"]>
-  >;
+type HandlersOf<Steps extends Record<string, AnyActorLogic>> = {
+  [Name in keyof Steps]: StepHandler<InputFrom<Steps[Name]>, OutputFrom<Steps[Name]>>;
 };
 
 export interface Fleet {
@@ -23,7 +18,7 @@ export interface Fleet {
 
 /** What each step does. `fleet` is a promise, since the actors open only once they have steps. */
 export function steps({ provisioner, workspaces }: Runner, fleet: Promise<Fleet>): StepHandlers {
-  const ofResident: HandlersOf<typeof resident> = {
+  const ofResident: HandlersOf<typeof residentSteps> = {
     cloneMirror: (repository, job) => provisioner.cloneMirror(repository, job),
     checkOut: (build, job) => provisioner.checkOut(build, job),
     install: (build, job) => provisioner.run("install", build, job),
@@ -41,7 +36,7 @@ export function steps({ provisioner, workspaces }: Runner, fleet: Promise<Fleet>
     },
   };
 
-  const ofBinding: HandlersOf<typeof binding> = {
+  const ofBinding: HandlersOf<typeof bindingSteps> = {
     async claimLayer(workspace) {
       // The binding is on record by now. So an offboard either fails this check, or lists it.
       await (await fleet).residents.serving(workspace.repository.resource);
