@@ -43,7 +43,7 @@ describe("a first attach", () => {
     );
   });
 
-  test.each(["new", "fix/ü'$(touch${IFS}x)\"", "README.md", "v1.0.0", "@"])(
+  test.each(["new", "fix/ü'$(id)\"", "README.md", "v1.0.0", "@"])(
     "fetches the branch %s, which the mirror lacks",
     async (ref) => {
       const sha = repo.git("commit-tree", "-p", "main", "-m", ref, "main^{tree}");
