@@ -1,0 +1,85 @@
+import { parseArgs } from "node:util";
+import { removeScratch } from "../support/repository.ts";
+import { note, type Row } from "./measure.ts";
+
+/** Each takes a stack for what it must clean up, and returns its rows. */
+const benchmarks = {
+  attach: () => import("./attach.ts"),
+  exec: () => import("./exec.ts"),
+};
+
+const { values: flags, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { json: { type: "boolean" }, check: { type: "boolean" }, help: { type: "boolean" } },
+});
+const names = positionals.length > 0 ? positionals : Object.keys(benchmarks);
+if (flags.help || names.some((name) => !Object.hasOwn(benchmarks, name))) {
+  note(`Usage: npm run bench -- [--json] [--check] [${Object.keys(benchmarks).join("] [")}]`);
+  note("With --check, a missed target makes the exit code 1.");
+  process.exit(flags.help ? 0 : 2);
+}
+
+const cleanUps: (() => unknown)[] = [];
+async function cleanUp() {
+  while (cleanUps.length > 0) await cleanUps.pop()();
+}
+process.once("SIGINT", () =>
+  cleanUp()
+    .finally(removeScratch)
+    .finally(() => process.exit(130)),
+);
+
+const rows: Row[] = [];
+try {
+  for (const name of names) {
+    note(`Measuring ${name}`);
+    const { run } = await benchmarks[name]();
+    rows.push(...(await run((work) => cleanUps.push(work)).finally(cleanUp)));
+  }
+} finally {
+  removeScratch();
+}
+
+const rounded = (value: number) => Number(value.toPrecision(3));
+
+function isMet({ berth, baseline, target }: Row) {
+  if (!target) return true;
+  return "atMost" in target
+    ? berth / baseline <= target.atMost
+    : berth / baseline >= target.atLeast;
+}
+
+function cells(row: Row) {
+  const { name, unit, berth, baseline, baselineName, target } = row;
+  const bound =
+    target && ("atMost" in target ? `≤ ${rounded(target.atMost)}` : `≥ ${target.atLeast}`);
+  const verdict = target ? `${bound} ${isMet(row) ? "met" : "MISSED"}` : "";
+  const [ours, theirs] = [berth, baseline].map((value) => `${rounded(value)} ${unit}`);
+  return [name, ours, theirs, String(rounded(berth / baseline)), verdict, baselineName];
+}
+
+if (flags.json) {
+  const figures = rows.map(({ name, unit, berth, baseline, baselineName }) => ({
+    name,
+    unit,
+    berth: rounded(berth),
+    baseline: rounded(baseline),
+    baselineName,
+  }));
+  console.log(JSON.stringify(figures, null, 2));
+} else {
+  const table = [
+    ["name", "Berth", "baseline", "ratio", "target", "baseline is"],
+    ...rows.map(cells),
+  ];
+  const widths = table[0].map((_, column) => Math.max(...table.map((row) => row[column].length)));
+  for (const row of table) {
+    console.log(
+      row
+        .map((cell, column) => cell.padEnd(widths[column]))
+        .join("  ")
+        .trimEnd(),
+    );
+  }
+}
+if (flags.check && !rows.every(isMet)) process.exitCode = 1;

@@ -1,0 +1,36 @@
+export interface Row {
+  name: string;
+  unit: string;
+  berth: number;
+  baseline: number;
+  baselineName: string;
+  /** The bound on `berth / baseline`. */
+  target?: { atMost: number } | { atLeast: number };
+}
+
+export async function timed(work: () => unknown) {
+  const startedAt = performance.now();
+  await work();
+  return performance.now() - startedAt;
+}
+
+export function percentile(samples: ArrayLike<number>, fraction: number) {
+  const sorted = Float64Array.from(samples).sort();
+  return sorted[Math.min(sorted.length - 1, Math.floor(sorted.length * fraction))];
+}
+
+/**
+ * The median of each side. They take turns, so that a noisy moment costs all of them alike. Each
+ * side returns its own measurement, and so can leave its set-up out.
+ */
+export async function sideBySide(rounds: number, ...sides: (() => Promise<number | number[]>)[]) {
+  const samples = sides.map(() => []);
+  for (let round = 0; round < rounds; round++) {
+    for (const [index, side] of sides.entries()) samples[index].push(await side());
+  }
+  return samples.map((side) => percentile(side.flat(), 0.5));
+}
+
+export function note(text: string) {
+  process.stderr.write(`${text}\n`);
+}
