@@ -1,15 +1,27 @@
 import { z } from "zod";
 import { maxProvisioningTimeoutMs } from "./limits.ts";
 
-const token = z.string().min(1).optional();
+/** In the file, a relative path starts at the file's folder. */
+const path = (description: string) => z.string().min(1).meta({ description, format: "path" });
+
+/** A secret has no flag, since every user of a host can read a command line. */
+const token = (description: string) =>
+  z
+    .string()
+    .regex(/^[!-~]+$/, { error: "must be ASCII letters, digits and punctuation, with no spaces" })
+    .meta({ description, writeOnly: true })
+    .optional();
 
 /** The server's configuration. The file's keys, the variables and the flags derive from it. */
 export const settings = z.strictObject({
-  data: z.string().min(1).describe("The folder for everything that Berth stores"),
+  data: path("The folder for everything that Berth stores"),
   host: z.string().min(1).default("127.0.0.1").describe("The address to listen on"),
   port: z.int().min(0).max(65_535).default(7420).describe("The port; 0 picks a free one"),
-  redisUrl: z.string().min(1).optional().describe("A Redis to use instead of a private one"),
-  runsc: z.string().min(1).optional().describe("The path of gVisor's runsc"),
+  redisUrl: z
+    .url({ protocol: /^rediss?$/, error: "must look like redis://host:6379 or rediss://host:6379" })
+    .optional()
+    .describe("A Redis to use instead of a private one"),
+  runsc: path("The path of gVisor's runsc").optional(),
   githubUrl: z.url().default("https://github.com").describe("Where a bare owner/name is cloned"),
   spares: z.int().min(0).max(32).default(2).describe("Booted sandboxes kept ready per repository"),
   provisioningTimeoutMs: z
@@ -19,10 +31,10 @@ export const settings = z.strictObject({
     .default(30 * 60_000)
     .describe("How long a repository's clone, install and build may take in all"),
   logLevel: z.enum(["debug", "info", "warn", "error"]).default("info").describe("What to log"),
-  adminToken: token.describe("The bearer that may do everything"),
-  operatorToken: token.describe("The bearer that works in threads"),
-  readToken: token.describe("The bearer that lists and reads"),
-  drainToken: token.describe("The bearer for deploys"),
+  adminToken: token("The bearer that may do everything"),
+  operatorToken: token("The bearer that works in threads"),
+  readToken: token("The bearer that lists and reads"),
+  drainToken: token("The bearer for deploys"),
 });
 
 export type Settings = z.output<typeof settings>;

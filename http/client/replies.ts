@@ -1,0 +1,75 @@
+import { createParser, type EventSourceMessage } from "eventsource-parser";
+import { BerthError } from "../../actors/error.ts";
+import { errorBody } from "../contract/fields.ts";
+import { connectionLost, type Reply } from "./transport.ts";
+
+type Document = Record<string, unknown>;
+
+/** The one document of a `json` or `slow` reply. */
+export async function readDocument(request: () => Promise<Reply>): Promise<Document> {
+  return documentOf(await request());
+}
+
+/** The events of a `stream` reply, up to the one of type `lastEvent`. */
+export async function* readEvents(
+  request: () => Promise<Reply>,
+  lastEvent: string,
+): AsyncIterable<Document> {
+  const reply = await request();
+  if (!reply.isEventStream) {
+    await documentOf(reply);
+    throw notBerth(reply);
+  }
+  const messages: EventSourceMessage[] = [];
+  const parser = createParser({ onEvent: (message) => messages.push(message) });
+  let whole = false;
+  try {
+    // Reading on to the body's end, past the last event, frees the connection for the next call.
+    for await (const text of reply.text) {
+      parser.feed(text);
+      for (const { data } of messages.splice(0)) {
+        const event = parse(data, reply);
+        whole = event.type === lastEvent;
+        yield event;
+      }
+    }
+  } catch (error) {
+    if (!whole) throw error;
+  }
+  if (!whole) throw connectionLost(reply.origin);
+}
+
+async function documentOf(reply: Reply): Promise<Document> {
+  let body = "";
+  for await (const text of reply.text) body += text;
+  if (reply.status === 200 && /^ +$/.test(body)) throw connectionLost(reply.origin);
+  const document = parse(body, reply);
+  if (reply.status >= 300) throw notBerth(reply);
+  return document;
+}
+
+/** Throws an error body whatever the status, since a slow reply has sent its 200 before it fails. */
+function parse(json: string, reply: Reply): Document {
+  let document: Document;
+  try {
+    document = JSON.parse(json);
+  } catch (cause) {
+    throw notBerth(reply, cause);
+  }
+  if (typeof document !== "object" || document === null) throw notBerth(reply);
+  if (document.error === undefined) return document;
+
+  const refusal = errorBody.safeParse(document);
+  if (!refusal.success) throw notBerth(reply);
+  const { error, code, ...details } = refusal.data;
+  const message = error.startsWith(`${code}: `) ? error.slice(`${code}: `.length) : error;
+  throw new BerthError(code, message, { details });
+}
+
+function notBerth({ origin, status }: Reply, cause?: unknown): BerthError {
+  return new BerthError(
+    "unexpected-answer",
+    `The answer from ${origin} (HTTP ${status}) is not Berth's. Check the address, and any proxy in between.`,
+    { details: { status }, cause },
+  );
+}

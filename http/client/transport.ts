@@ -1,0 +1,102 @@
+import { type ClientRequest, request as httpRequest, type IncomingMessage } from "node:http";
+import { BerthError } from "../../actors/error.ts";
+import type { Operation } from "../contract/operation.ts";
+
+/** Room for a few lost packets. The kernel alone would wait for two minutes. */
+const connectTimeoutMs = 10_000;
+
+export interface Server {
+  url: URL;
+  token: string | undefined;
+}
+
+export interface Reply {
+  origin: string;
+  status: number;
+  isEventStream: boolean;
+  /** The body, read from the socket only as fast as it is consumed. */
+  text: AsyncIterable<string>;
+}
+
+/**
+ * Sends one call. This is `node:http` and not `fetch`, which gives up after 300 s of silence,
+ * refuses some ports, and is slow to load for a program that makes a single call.
+ */
+export async function send(
+  server: Server,
+  { method, path, reply }: Operation,
+  input: object,
+  signal: AbortSignal | undefined,
+): Promise<Reply> {
+  const url = new URL(server.url.pathname.replace(/\/+$/, "") + path, server.url);
+  if (method === "GET") url.search = query(input);
+  const body = method === "POST" ? JSON.stringify(input) : undefined;
+  const headers = {
+    accept: reply === "stream" ? "text/event-stream" : "application/json",
+    ...(server.token && { authorization: `Bearer ${server.token}` }),
+    ...(body && { "content-type": "application/json" }),
+  };
+  const open = url.protocol === "https:" ? (await import("node:https")).request : httpRequest;
+
+  signal?.throwIfAborted();
+  const request = open(url, { method, headers, signal });
+  const response = await responseTo(request.end(body), url.origin).catch((error: unknown) => {
+    signal?.throwIfAborted();
+    throw error;
+  });
+  return {
+    origin: url.origin,
+    status: response.statusCode ?? 0,
+    isEventStream: response.headers["content-type"]?.startsWith("text/event-stream") ?? false,
+    text: textOf(response, url.origin, signal),
+  };
+}
+
+export function connectionLost(origin: string, cause?: unknown): BerthError {
+  return new BerthError(
+    "connection-lost",
+    `The connection to ${origin} ended before the answer did. The call may have taken effect; check that the server runs.`,
+    { cause },
+  );
+}
+
+function query(input: object): string {
+  const given = Object.entries(input).filter(([, value]) => value !== undefined);
+  return new URLSearchParams(given).toString();
+}
+
+function responseTo(request: ClientRequest, origin: string): Promise<IncomingMessage> {
+  request.once("socket", (socket) => {
+    if (!socket.connecting) return;
+    const giveUp = () => request.destroy(new Error(`no connection in ${connectTimeoutMs} ms`));
+    const timer = setTimeout(giveUp, connectTimeoutMs);
+    socket.once("connect", () => clearTimeout(timer)).once("close", () => clearTimeout(timer));
+  });
+  return new Promise((resolve, reject) => {
+    request.once("response", resolve).on("error", (cause: NodeJS.ErrnoException) => {
+      const wasConnected = cause.code === "ECONNRESET" || cause.code === "EPIPE";
+      reject(wasConnected ? connectionLost(origin, cause) : unreachable(origin, cause));
+    });
+  });
+}
+
+function unreachable(origin: string, cause: NodeJS.ErrnoException): BerthError {
+  return new BerthError(
+    "unreachable",
+    `No Berth server answers at ${origin} (${cause.code ?? cause.message}). Check the address, and that \`berth serve\` runs there.`,
+    { cause },
+  );
+}
+
+async function* textOf(
+  response: IncomingMessage,
+  origin: string,
+  signal: AbortSignal | undefined,
+): AsyncIterable<string> {
+  try {
+    yield* response.setEncoding("utf8");
+  } catch (cause) {
+    signal?.throwIfAborted();
+    throw connectionLost(origin, cause);
+  }
+}
