@@ -1,14 +1,12 @@
 import { Option } from "commander";
 import { z } from "zod";
+import { BerthError } from "../../actors/error.ts";
 
 /** What the CLI knows of one key of a schema: enough to offer it as a flag and read it as text. */
 export type Field = z.core.JSONSchema.JSONSchema;
 
-export function fieldsOf<Schema extends z.ZodObject>(
-  schema: Schema,
-): Record<keyof Schema["shape"] & string, Field> {
-  const { properties } = z.toJSONSchema(schema, { io: "input" }) as Field;
-  return properties as Record<string, Field>;
+export function fieldOf(schema: z.ZodType): Field {
+  return z.toJSONSchema(schema, { io: "input" });
 }
 
 /** `logLevel` is `log-level`. */
@@ -17,11 +15,11 @@ export function kebabCase(key: string): string {
 }
 
 /** The flag of a field. Its default is only shown, since applying it is the schema's job. */
-export function optionFor(key: string, field: Field): Option {
+export function optionFor(key: string, field: Field, valueName?: string): Option {
   const flag = `--${kebabCase(key)}`;
   const fallback = field.default === undefined ? "" : ` (default: ${field.default})`;
   const choices = field.enum ? `: ${field.enum.join(", ")}` : "";
-  const value = field.type === "integer" ? "number" : (field.format ?? "value");
+  const value = valueName ?? (field.type === "integer" ? "number" : (field.format ?? "value"));
   return new Option(
     field.type === "boolean" ? flag : `${flag} <${value}>`,
     `${field.description}${choices}${fallback}`,
@@ -57,3 +55,33 @@ export const complaint: z.core.$ZodErrorMap = (issue) => {
       return undefined;
   }
 };
+
+export function usageError(message: string): BerthError {
+  return new BerthError("usage", message);
+}
+
+/** Checks an argument here, where the error can call it what the user called it. */
+export function checked<Schema extends z.ZodType>(
+  schema: Schema,
+  value: unknown,
+  name: string,
+): z.output<Schema> {
+  const result = schema.safeParse(value, { error: complaint });
+  if (result.success) return result.data;
+  throw usageError(`${name} ${result.error.issues[0]?.message}.`);
+}
+
+/** The flag for one field of an operation's input, checked by that field's schema. */
+export function inputOption<Shape extends Record<string, z.ZodType>>(
+  { input }: { input: z.ZodObject<Shape> },
+  key: keyof Shape & string,
+  { as = key, valueName }: { as?: string; valueName?: string } = {},
+): Option {
+  const schema = input.shape[key] as z.ZodType;
+  const field = fieldOf(schema);
+  const option = optionFor(as, field, valueName);
+  if (option.isBoolean()) return option;
+  return option.argParser((text) =>
+    checked(schema, fromText(field, text), `${option.long} "${text}"`),
+  );
+}

@@ -9,13 +9,15 @@ export interface ServerRecord {
   /** Tells the server from a later process with its pid. */
   startTime: string | undefined;
   url: string;
+  githubUrl: string;
 }
 
 const recordPath = (data: string) => join(data, "server.json");
 const tokenPath = (data: string) => join(data, "admin-token");
 
-export function recordServer(data: string, url: string): void {
-  const record: ServerRecord = { pid: process.pid, startTime: startTimeOf(process.pid), url };
+export function recordServer(data: string, url: string, githubUrl: string): void {
+  const { pid } = process;
+  const record: ServerRecord = { pid, startTime: startTimeOf(pid), url, githubUrl };
   const draft = `${recordPath(data)}.new`;
   writeFileSync(draft, `${JSON.stringify(record)}\n`, { mode: 0o600 });
   renameSync(draft, recordPath(data));
@@ -56,7 +58,10 @@ export function ensureAdminToken(data: string): string {
   }
   const token = readAdminToken(data);
   if (token) return token;
-  throw new BerthError("invalid-token", `${tokenPath(data)} is empty. Delete it to get a new token.`);
+  throw new BerthError(
+    "invalid-token",
+    `${tokenPath(data)} is empty. Delete it to get a new token.`,
+  );
 }
 
 /** The boot and the clock tick at which a running process started. See proc_pid_stat(5). */

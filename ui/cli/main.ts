@@ -2,21 +2,74 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { toFailure } from "../../actors/error.ts";
+import { addExecCommand } from "./commands/exec.ts";
+import { addRepoCommands } from "./commands/repo.ts";
 import { addServerCommands } from "./commands/server.ts";
-import { note } from "./terminal/output.ts";
+import { withCommonOptions } from "./commands/subcommand.ts";
+import { addThreadCommands } from "./commands/thread.ts";
+import { usageError } from "./fields.ts";
+import { note, report } from "./terminal/output.ts";
 
-const { version } = createRequire(import.meta.url)("../../../package.json");
-const program = new Command("berth").version(version).enablePositionalOptions().exitOverride();
+/** Under `berth exec` the low codes are the command's, so Berth's own is that of env(1). */
+const exitCodes = { failure: 1, usage: 2, execFailure: 125 };
+
+const { version, description } = createRequire(import.meta.url)("../../../package.json");
+
+const program = withCommonOptions(new Command("berth").description(description).version(version))
+  .enablePositionalOptions()
+  .exitOverride()
+  .configureOutput({ outputError: () => {} });
 addServerCommands(program);
+addRepoCommands(program);
+addThreadCommands(program);
+addExecCommand(program);
 
-try {
-  await program.parseAsync();
-} catch (error) {
-  if (error instanceof CommanderError) {
-    process.exitCode = error.exitCode && 2;
-  } else {
-    const { code, message } = toFailure(error);
-    note(`berth: ${code}: ${message}`);
-    process.exitCode = 1;
+// A common option counts wherever it stands: `berth --json repo list`.
+program.hook("preAction", (_, command) => {
+  for (const [name, value] of Object.entries(command.optsWithGlobals())) {
+    command.setOptionValue(name, command.getOptionValue(name) ?? value);
   }
+});
+
+let commandName = "";
+program.hook("preSubcommand", (_, command) => {
+  commandName = command.name();
+});
+
+// A reader that has left, such as `head`, wants no more. Any other loss of a result is a failure.
+process.stderr.on("error", () => {});
+process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+  if (error.code === "EPIPE") return;
+  note(`berth: The output could not be written (${error.code}).`);
+  process.exitCode = exitCodes.failure;
+});
+
+process.on("uncaughtException", (error) => {
+  fail(error);
+  process.exit();
+});
+
+await program.parseAsync().catch((error: unknown) => {
+  if (!(error instanceof CommanderError)) return fail(error);
+  if (error.exitCode === 0) return;
+  if (error.code === "commander.help") process.exitCode = exitCodes.usage;
+  else fail(usageError(explained(error)));
+});
+
+function explained({ code, message }: CommanderError): string {
+  const problem = message.replace(/^error: /, "").replace(/\n\((.*)\)/, ". $1");
+  const sentence = problem.replace(/[^.?]$/, "$&.");
+  return commandName === "exec" && code === "commander.unknownOption"
+    ? `${sentence} If it is the command's own, put -- before the command.`
+    : `${sentence} See --help.`;
+}
+
+function fail(error: unknown): void {
+  const { code, message, details } = toFailure(error);
+  const [ownArguments = ""] = process.argv.join("\0").split("\0--\0");
+  const json = ownArguments.split("\0").includes("--json");
+  report({ json }, { error: `${code}: ${message}`, code, ...details }, "");
+  note(`berth: ${code}: ${message}`);
+  const failure = commandName === "exec" ? exitCodes.execFailure : exitCodes.failure;
+  process.exitCode = code === "usage" || code === "invalid-settings" ? exitCodes.usage : failure;
 }

@@ -2,26 +2,37 @@ import type { Command } from "commander";
 import { loadSettings, settingOptions } from "../settings/load.ts";
 import { type CommonFlags, subcommand } from "./subcommand.ts";
 
+const serveNotes = `
+Each option is also a key of the configuration file (logLevel) and a variable
+(BERTH_LOG_LEVEL). Tokens, such as BERTH_ADMIN_TOKEN, are only those two.
+
+Ctrl-C stops everything. SIGTERM leaves commands running, for the next server.`;
+
 /** The commands that act on this host. Each loads the server's code only when it runs. */
 export function addServerCommands(program: Command): void {
-  withSettings(subcommand(program, "serve", "Run the server"))
-    .addHelpText("after", "\nCtrl-C stops everything. SIGTERM leaves commands running for the next server.")
+  subcommand(program, "serve", "Run the server", settingOptions())
+    .addHelpText("after", serveNotes)
     .action(async (flags: CommonFlags) => {
       const settings = await loadSettings(flags);
-      await (await import("../host/serve.ts")).serve(settings, flags);
+      const { serve } = await import("../host/serve.ts");
+      await serve(settings, flags);
     });
 
-  withSettings(subcommand(program, "stop", "Stop the server and its sandboxes, also after a crash"), [
-    "runsc",
-  ]).action(async (flags: CommonFlags) => {
-    const settings = await loadSettings(flags);
-    await (await import("../host/stop.ts")).stop(settings, flags);
-  });
-}
+  const stopSummary = "Stop the server and its sandboxes, also after a crash";
+  subcommand(program, "stop", stopSummary, settingOptions(["runsc"])).action(
+    async (flags: CommonFlags) => {
+      const settings = await loadSettings(flags);
+      const { stop } = await import("../host/stop.ts");
+      await stop(settings, flags);
+    },
+  );
 
-function withSettings(command: Command, keys?: string[]): Command {
-  for (const option of settingOptions(keys)) {
-    if (!command.options.some(({ long }) => long === option.long)) command.addOption(option);
-  }
-  return command;
+  const doctorSummary = "Check that this host can run Berth, and say how to fix what cannot";
+  subcommand(program, "doctor", doctorSummary, settingOptions(["runsc", "redisUrl"])).action(
+    async (flags: CommonFlags) => {
+      const settings = await loadSettings(flags);
+      const { doctor } = await import("../host/doctor.ts");
+      await doctor(settings, flags);
+    },
+  );
 }

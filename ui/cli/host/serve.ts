@@ -32,7 +32,7 @@ export async function serve(settings: Settings, flags: OutputFlags): Promise<voi
   const server = await startServer({ ...settings, adminToken }, log);
   let ending: Ending = "handOver";
   try {
-    recordServer(data, server.url);
+    recordServer(data, server.url, settings.githubUrl);
     report(
       flags,
       { url: server.url, pid: process.pid, data },

@@ -49,7 +49,9 @@ function writtenValue(node: unknown): unknown {
 
 async function textOf(path: string): Promise<string> {
   const bytes = await readFile(path).catch((error: NodeJS.ErrnoException) => {
-    throw invalidSettings(`The configuration ${path} cannot be read (${error.code}). Check its path.`);
+    throw invalidSettings(
+      `The configuration ${path} cannot be read (${error.code}). Check its path.`,
+    );
   });
   try {
     return new TextDecoder("utf-8", { fatal: true }).decode(bytes);

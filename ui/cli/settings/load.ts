@@ -1,9 +1,10 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
-import { isAbsolute, join, resolve } from "node:path";
+import { isAbsolute, join } from "node:path";
 import type { Option } from "commander";
 import { type Settings, settings } from "../../../http/contract/settings.ts";
 import { complaint, fromText, kebabCase, optionFor } from "../fields.ts";
+import { absolutePath } from "../paths.ts";
 import { type Given, invalidSettings, settingFields } from "./source.ts";
 import { readVariables, variable } from "./variables.ts";
 
@@ -58,10 +59,6 @@ function meaningOf({ key, value, folder }: Given): unknown {
   const field = settingFields[key];
   if (!field || typeof value !== "string" || value === "") return value;
   return field.format === "path" ? absolutePath(value, folder) : fromText(field, value);
-}
-
-function absolutePath(path: string, folder = "."): string {
-  return resolve(folder, path.replace(/^~(?=\/|$)/, homedir));
 }
 
 /** The XDG specification has a relative path ignored. */

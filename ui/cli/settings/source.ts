@@ -1,8 +1,8 @@
 import { BerthError } from "../../../actors/error.ts";
 import { settings } from "../../../http/contract/settings.ts";
-import { type Field, fieldsOf } from "../fields.ts";
+import { type Field, fieldOf } from "../fields.ts";
 
-export const settingFields: Record<string, Field> = fieldsOf(settings);
+export const settingFields = fieldOf(settings).properties as Record<string, Field>;
 
 /** One setting as the file, a variable or a flag gives it. */
 export interface Given {

@@ -17,6 +17,10 @@ export function harmless(text: string): string {
     .replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, "\uFFFD");
 }
 
+export function oneLine(text: string): string {
+  return harmless(text).replace(/[\n\t]+/g, " ");
+}
+
 /** Prints a command's result on stdout: the answer itself under `--json`, else its description. */
 export function report(flags: OutputFlags, answer: unknown, description: string): void {
   const text = flags.json ? JSON.stringify(answer) : harmless(description);

@@ -1,0 +1,81 @@
+import { Option } from "commander";
+import { BerthError } from "../../../actors/error.ts";
+import type { Client, Input, Output } from "../../../http/client.ts";
+import { threadKey } from "../../../http/contract/fields.ts";
+import { operations } from "../../../http/contract/operations.ts";
+import { connect } from "../connect.ts";
+import { checked, inputOption, usageError } from "../fields.ts";
+import { findRepository } from "../repository/find.ts";
+import { note } from "../terminal/output.ts";
+import { whileWaiting } from "../terminal/progress.ts";
+import type { CommonFlags } from "./subcommand.ts";
+
+export interface ThreadFlags extends CommonFlags {
+  thread?: string;
+}
+
+export interface Thread {
+  resource: string;
+  threadKey: string;
+}
+
+export function threadOption(): Option {
+  const description = "The thread (required). fix-login is short for cli:fix-login";
+  return new Option("-t, --thread <name>", description).argParser((name) =>
+    checked(threadKey, name.includes(":") ? name : `cli:${name}`, `--thread "${name}"`),
+  );
+}
+
+export function refOption(): Option {
+  return inputOption(operations.attach, "refHint", { as: "ref", valueName: "branch" });
+}
+
+export async function openThread(
+  repo: string,
+  flags: ThreadFlags,
+): Promise<{ client: Client; thread: Thread }> {
+  // Commander checks required options first, and so would hide a mistyped --thread.
+  if (!flags.thread) throw usageError("Name the thread, as in --thread fix-login.");
+  const { client } = await connect(flags);
+  const resource = await findRepository(client, repo);
+  return { client, thread: { resource, threadKey: flags.thread } };
+}
+
+/** Attaches, at the repository's default branch if the thread has no ref yet. */
+export async function attach(client: Client, input: Input<"attach">): Promise<Output<"attach">> {
+  const attaching = client.attach(input).catch((error: unknown) => {
+    const refHint = needs(error, "ref") && error.details?.defaultRef;
+    if (typeof refHint !== "string") throw error;
+    return client.attach({ ...input, refHint, refByDefault: true });
+  });
+  const answer = await whileWaiting("attach", attaching);
+  noteSalvage(input, answer.salvaged);
+  return answer;
+}
+
+/** Makes the call, attaching only if it must: an attach could move a workspace that is in use. */
+export async function attachingIfNeeded<Result>(
+  client: Client,
+  thread: Thread,
+  call: () => Promise<Result>,
+): Promise<Result> {
+  try {
+    return await call();
+  } catch (error) {
+    if (!needs(error, "attach")) throw error;
+    await attach(client, thread);
+    return call();
+  }
+}
+
+export function noteSalvage(thread: Thread, salvaged: string | undefined, how = "Restore"): void {
+  if (!salvaged) return;
+  note(
+    `The work in ${thread.threadKey} was salvaged. ${how} it with:\n` +
+      `  berth thread attach ${thread.resource} --thread ${thread.threadKey} --restore ${salvaged}`,
+  );
+}
+
+function needs(error: unknown, what: "ref" | "attach"): error is BerthError {
+  return error instanceof BerthError && error.details?.needs === what;
+}
