@@ -42,9 +42,11 @@ export const complaint: z.core.$ZodErrorMap = (issue) => {
   const unit = issue.origin === "string" ? " characters long" : "";
   switch (issue.code) {
     case "invalid_type":
-      return `must be ${/^(int|number)$/.test(issue.expected) ? "a whole number" : `a ${issue.expected}`}`;
+      return /^(int|number)$/.test(issue.expected)
+        ? `must be a whole number, not ${JSON.stringify(issue.input)}`
+        : `must be a ${issue.expected}`;
     case "invalid_value":
-      return `must be one of ${issue.values.join(", ")}`;
+      return `must be one of ${issue.values.join(", ")}, not ${JSON.stringify(issue.input)}`;
     case "invalid_format":
       return `must be a valid ${issue.format}`;
     case "too_big":
@@ -55,6 +57,11 @@ export const complaint: z.core.$ZodErrorMap = (issue) => {
       return undefined;
   }
 };
+
+/** Adds a full stop, except after a list of allowed punctuation, where it would read as one more. */
+export function sentence(text: string): string {
+  return text.replace(/[^.?-]$/, "$&.");
+}
 
 export function usageError(message: string): BerthError {
   return new BerthError("usage", message);
@@ -68,7 +75,7 @@ export function checked<Schema extends z.ZodType>(
 ): z.output<Schema> {
   const result = schema.safeParse(value, { error: complaint });
   if (result.success) return result.data;
-  throw usageError(`${name} ${result.error.issues[0]?.message}.`);
+  throw usageError(sentence(`${name} ${result.error.issues[0]?.message}`));
 }
 
 /** The flag for one field of an operation's input, checked by that field's schema. */

@@ -7,7 +7,7 @@ import { addRepoCommands } from "./commands/repo.ts";
 import { addServerCommands } from "./commands/server.ts";
 import { withCommonOptions } from "./commands/subcommand.ts";
 import { addThreadCommands } from "./commands/thread.ts";
-import { usageError } from "./fields.ts";
+import { sentence, usageError } from "./fields.ts";
 import { note, report } from "./terminal/output.ts";
 
 /** Under `berth exec` the low codes are the command's, so Berth's own is that of env(1). */
@@ -18,6 +18,7 @@ const { version, description } = createRequire(import.meta.url)("../../../packag
 const program = withCommonOptions(new Command("berth").description(description).version(version))
   .enablePositionalOptions()
   .exitOverride()
+  .configureHelp({ subcommandTerm: (command) => command.name() })
   .configureOutput({ outputError: () => {} });
 addServerCommands(program);
 addRepoCommands(program);
@@ -57,11 +58,10 @@ await program.parseAsync().catch((error: unknown) => {
 });
 
 function explained({ code, message }: CommanderError): string {
-  const problem = message.replace(/^error: /, "").replace(/\n\((.*)\)/, ". $1");
-  const sentence = problem.replace(/[^.?]$/, "$&.");
+  const problem = sentence(message.replace(/^error: /, "").replace(/\n\((.*)\)/, ". $1"));
   return commandName === "exec" && code === "commander.unknownOption"
-    ? `${sentence} If it is the command's own, put -- before the command.`
-    : `${sentence} See --help.`;
+    ? `${problem} If it is the command's own, put -- before the command.`
+    : `${problem} See --help.`;
 }
 
 function fail(error: unknown): void {

@@ -54,7 +54,7 @@ async function textOf(path: string): Promise<string> {
     );
   });
   try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
   } catch {
     throw invalidSettings(`The configuration ${path} is not UTF-8 text. Save it as UTF-8.`);
   }
