@@ -1,0 +1,21 @@
+// The last line of .ci/run: `node scripts/count-results.js <vitest's JSON> [failed check...]`.
+import { readFileSync } from "node:fs";
+
+const [reportFile = "", ...failedChecks] = process.argv.slice(2);
+
+/** @type {{ testResults?: { status: string, assertionResults: { status: string }[] }[] }} */
+const { testResults: files = [] } = JSON.parse(readFileSync(reportFile, "utf8") || "{}");
+const tests = files.flatMap((file) => file.assertionResults);
+const passed = tests.filter(({ status }) => status === "passed").length;
+
+// A test that did not run, a file that did not load and a check that failed are failures too.
+const brokenFiles = files.filter(
+  (file) =>
+    file.status === "failed" && file.assertionResults.every(({ status }) => status === "passed"),
+);
+const failedTests = tests.length - passed + brokenFiles.length;
+const failed =
+  failedTests + failedChecks.filter((check) => check !== "test" || !failedTests).length;
+
+console.log(`${passed} passed, ${failed} failed`);
+process.exitCode = failed > 0 ? 1 : 0;
