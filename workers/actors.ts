@@ -1,20 +1,19 @@
-import type { Actors, Log, StepHandlers } from "../actors/index.ts";
-import { BerthError } from "../actors/index.ts";
+import type { Actors } from "../actors/index.ts";
+import type { OpenActorsOptions } from "./runtime/assemble.ts";
 
 export * from "../actors/index.ts";
+export type { Limits } from "../actors/limits.ts";
+export type { OpenActorsOptions };
 
-export interface OpenActorsOptions {
-  /** The data folder. It is made if missing, and locked until `close`. */
-  data: string;
-  /** A module whose `machines` export is a `Machines`. Each thread of the pool loads it. */
-  machines: URL | string;
-  /** The handlers, or a function that makes them once the lock is held and before any step runs. */
-  steps?: StepHandlers | (() => StepHandlers | Promise<StepHandlers>);
-  /** Without one, a private Redis is started. */
-  redisUrl?: string;
-  log?: Log;
-}
-
-export async function openActors(_options: OpenActorsOptions): Promise<Actors> {
-  throw new BerthError("internal", "The actor runtime is not assembled yet.");
+/**
+ * Runs XState machines as durable actors, stored in a data folder.
+ *
+ * @example
+ * const actors = await openActors({ data: "./data", machines: new URL("./machines.js", import.meta.url) });
+ * await actors.send({ machine: "order", id: "17" }, { type: "pay" }, { input: { cents: 500 } });
+ */
+export async function openActors(options: OpenActorsOptions): Promise<Actors> {
+  // Modules of machines import this file in every pool thread, which needs no database or queue.
+  const { assemble } = await import("./runtime/assemble.ts");
+  return assemble(options);
 }

@@ -1,0 +1,155 @@
+import type { Address, ParkedEffect } from "../../actors/api.ts";
+import { BerthError, toFailure } from "../../actors/error.ts";
+import type { ActorQuery, Store } from "../../actors/ports.ts";
+import type { ActorRecord, Changes, Effect, LogEntry } from "../../actors/records.ts";
+import type { Database, Statement, Value } from "../connection.ts";
+import { commitStatements } from "./commit.ts";
+import { beginGeneration, fencedMarker } from "./schema.ts";
+
+/** Opens the store as a new generation, which fences every earlier one. */
+export async function openStore(database: Database, versions: Map<string, number>): Promise<Store> {
+  return new SqlStore(database, await beginGeneration(database, versions));
+}
+
+const record = `json_object('seq', seq, 'at', actors.at, 'version', version, 'labels', labels,
+  'view', view, 'internals', internals)`;
+const entry = `json_object('seq', events.seq, 'at', events.at, 'event', event,
+  'view', events.view, 'handled', json(iif(handled, 'true', 'false')))`;
+const address = "json_object('machine', machine, 'id', id)";
+/** Sorts after any text, since UTF-8 has no such byte. */
+const lastText = "CAST(x'ff' AS TEXT)";
+
+class SqlStore implements Store {
+  readonly epoch: number;
+  readonly #database: Database;
+
+  constructor(database: Database, epoch: number) {
+    this.#database = database;
+    this.epoch = epoch;
+  }
+
+  async commit(changes: Changes): Promise<void> {
+    const statements = commitStatements(changes);
+    if (statements.length > 0) await this.#write(statements);
+  }
+
+  load(addresses: Address[]): Promise<(ActorRecord | undefined)[]> {
+    return this.#lookUp(
+      `SELECT ${record} FROM actors WHERE machine = wanted.value ->> 0 AND id = wanted.value ->> 1`,
+      addresses.map(({ machine, id }) => [machine, id]),
+    );
+  }
+
+  receipts(keys: { address: Address; key: string }[]): Promise<(LogEntry | undefined)[]> {
+    return this.#lookUp(
+      `SELECT ${entry} FROM actors JOIN events ON actor = number
+       WHERE machine = wanted.value ->> 0 AND id = wanted.value ->> 1
+         AND events.key = wanted.value ->> 2`,
+      keys.map(({ address: { machine, id }, key }) => [machine, id, key]),
+    );
+  }
+
+  events({ machine, id }: Address, after: number, limit: number): Promise<LogEntry[]> {
+    return this.#select(
+      `SELECT ${entry} FROM actors JOIN events ON actor = number
+       WHERE machine = ? AND id = ? AND events.seq > ? ORDER BY events.seq LIMIT ?`,
+      [machine, id, after, limit],
+    );
+  }
+
+  list(query: ActorQuery): Promise<{ id: string; record: ActorRecord }[]> {
+    const { machine, idPrefix, after, limit, labels } = query;
+    const source =
+      labels.length > 0 ? "labels AS found CROSS JOIN actors USING (machine, id)" : "actors";
+    const conditions = [
+      "found.label = ?5",
+      "EXISTS (SELECT 1 FROM json_each(actors.labels) WHERE value = ?6)",
+    ].slice(0, labels.length);
+    return this.#select(
+      `SELECT json_object('id', id, 'record', ${record}) FROM ${source}
+       WHERE machine = ?1 AND id >= max(?2, ?3) AND id <> ?3 AND id < ?2 || ${lastText}
+         ${conditions.map((condition) => `AND ${condition}`).join(" ")}
+       ORDER BY id LIMIT ?4`,
+      [machine, idPrefix, after, limit, ...labels],
+    );
+  }
+
+  /** One seek per lane, however many effects it has. */
+  lanes(): Promise<string[]> {
+    return this.#select(
+      `WITH RECURSIVE found (name) AS (
+         SELECT ''
+         UNION ALL
+         SELECT (SELECT min(lane) FROM effects WHERE failure IS NULL AND lane > found.name)
+         FROM found WHERE name IS NOT NULL
+       )
+       SELECT json_quote(name) FROM found WHERE name > ''`,
+      [],
+    );
+  }
+
+  effects(lane: string, limit: number): Promise<Effect[]> {
+    // The patch drops the fields that are null.
+    return this.#select(
+      `SELECT json_patch('{}', json_object('key', key, 'kind', kind, 'lane', lane,
+         'address', ${address}, 'name', name, 'event', event, 'input', input, 'dueAt', due_at,
+         'attempt', attempt, 'redeliveries', redeliveries, 'epoch', epoch))
+       FROM effects WHERE lane = ? AND failure IS NULL ORDER BY due_at, position LIMIT ?`,
+      [lane, limit],
+    );
+  }
+
+  parked(after: string, limit: number): Promise<ParkedEffect[]> {
+    return this.#select(
+      `SELECT json_object('key', key, 'address', ${address}, 'kind', kind, 'name', name,
+         'failure', json(failure))
+       FROM effects INDEXED BY effects_parked
+       WHERE failure IS NOT NULL AND key > ? ORDER BY key LIMIT ?`,
+      [after, limit],
+    );
+  }
+
+  async unpark(key: string): Promise<string | undefined> {
+    const sql = `UPDATE effects SET failure = NULL, attempt = 1, redeliveries = 0
+                 WHERE key = ? AND failure IS NOT NULL RETURNING lane`;
+    const [row] = await this.#write<[string]>([{ sql, args: [key] }]);
+    return row?.[0];
+  }
+
+  /** It drops only a prefix of the log, so that no actor's events have a gap. */
+  async prune({ before, keep, limit }: Parameters<Store["prune"]>[0]): Promise<number> {
+    const sql = `
+      WITH oldest AS (SELECT position, at FROM events ORDER BY position LIMIT ?3)
+      DELETE FROM events WHERE position < coalesce(
+        (SELECT min(position) FROM oldest
+         WHERE at >= ?1 AND position > (SELECT max(position) FROM events) - ?2),
+        (SELECT max(position) + 1 FROM oldest))`;
+    const [row] = await this.#write<[number]>([
+      { sql, args: [before, keep, limit] },
+      { sql: "SELECT changes()" },
+    ]);
+    return row?.[0] ?? 0;
+  }
+
+  /** Each row is one JSON value, which libSQL hands over far faster than columns. */
+  async #select<Row>(sql: string, args: Value[]): Promise<Row[]> {
+    const rows = await this.#database.query<[string | null]>({ sql, args });
+    return rows.map(([json]) => (json === null ? undefined : JSON.parse(json)));
+  }
+
+  #lookUp<Row>(subquery: string, wanted: string[][]): Promise<(Row | undefined)[]> {
+    return this.#select(`SELECT (${subquery}) FROM json_each(?) AS wanted`, [
+      JSON.stringify(wanted),
+    ]);
+  }
+
+  async #write<Row extends Value[]>(statements: Statement[]): Promise<Row[]> {
+    const fence = { sql: "INSERT INTO fence VALUES (?)", args: [this.epoch] };
+    try {
+      return await this.#database.write<Row>([fence, ...statements]);
+    } catch (error) {
+      if (!toFailure(error).message.includes(fencedMarker)) throw error;
+      throw new BerthError("fenced", "A newer generation has taken over this data. Use that one.");
+    }
+  }
+}

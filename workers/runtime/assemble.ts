@@ -1,0 +1,97 @@
+import { createHash } from "node:crypto";
+import { hostname } from "node:os";
+import { resolve } from "node:path";
+import { pathToFileURL } from "node:url";
+import type { Actors, Log, StepHandlers } from "../../actors/api.ts";
+import { bindHandlers } from "../../actors/effects/handlers.ts";
+import { BerthError } from "../../actors/error.ts";
+import { checkCount } from "../../actors/input.ts";
+import { defaultLimits, type Limits } from "../../actors/limits.ts";
+import { startRuntime } from "../../actors/runtime.ts";
+import { openStore } from "../../storage/actors/store.ts";
+import { openDatabase } from "../../storage/database.ts";
+import { JobQueue } from "./job-queue.ts";
+import { loadCatalog } from "./load-catalog.ts";
+import { startPrivateRedis } from "./private-redis.ts";
+import { systemClock } from "./system-clock.ts";
+import { TurnPool } from "./turn-pool.ts";
+
+export interface OpenActorsOptions {
+  /** The data folder. It is made if missing, and locked until `close`. */
+  data: string;
+  /** A module whose `machines` export is a `Machines`. Each thread of the pool loads it. */
+  machines: URL | string;
+  /** The handlers, or a function that makes them once the lock is held and before any step runs. */
+  steps?: StepHandlers | (() => StepHandlers | Promise<StepHandlers>);
+  /** Without one, a private Redis is started. */
+  redisUrl?: string;
+  limits?: Partial<Limits>;
+  /** By default, warnings and errors go to the console. */
+  log?: Log;
+}
+
+const consoleLog: Log = {
+  warn: (fields, message) => console.warn(message, fields),
+  error: (fields, message) => console.error(message, fields),
+};
+
+/** Joins the runtime to libSQL, BullMQ and piscina. If it fails, nothing is left open. */
+export async function assemble(options: OpenActorsOptions): Promise<Actors> {
+  const { steps = {}, redisUrl, log = consoleLog } = options;
+  const data = resolve(options.data);
+  const limits = resolveLimits(options.limits ?? {});
+  const machinesUrl = toUrl(String(options.machines));
+  if (redisUrl && !(/^rediss?:\/\//.test(redisUrl) && URL.canParse(redisUrl))) {
+    throw new BerthError("invalid-input", "The Redis URL must look like redis://host:6379.");
+  }
+  const catalog = await loadCatalog(machinesUrl);
+
+  const opened: { close(): Promise<void> }[] = [];
+  const own = <Part extends (typeof opened)[number]>(part: Part): Part => {
+    opened.unshift(part);
+    return part;
+  };
+  // In reverse, so that the lock goes last.
+  const closeAll = async (): Promise<void> => {
+    for (const part of opened) {
+      await part.close().catch((err) => log.error({ err }, "A part failed to close."));
+    }
+  };
+
+  try {
+    const database = own(await openDatabase(data));
+    const evaluator = own(new TurnPool(machinesUrl, limits.turnTimeoutMs, log));
+    const redis = redisUrl || own(await startPrivateRedis(data, log)).socketPath;
+    const queue = own(await JobQueue.open(redis, queueName(data), log));
+    await evaluator.warm();
+    // As late as it can be: once newer versions are recorded, the previous release cannot start.
+    const handlers = bindHandlers(catalog, typeof steps === "function" ? await steps() : steps);
+    const versions = new Map([...catalog.machines].map(([name, { version }]) => [name, version]));
+    const store = await openStore(database, versions);
+    const parts = { catalog, handlers, store, queue, evaluator, limits, log };
+    const runtime = own(await startRuntime({ ...parts, clock: systemClock, random: Math.random }));
+    let closed: Promise<void> | undefined;
+    return { ...runtime, close: () => (closed ??= closeAll()) };
+  } catch (error) {
+    await closeAll();
+    throw error;
+  }
+}
+
+function toUrl(module: string): string {
+  return URL.canParse(module) ? module : pathToFileURL(module).href;
+}
+
+function resolveLimits(given: Partial<Limits>): Limits {
+  const limits = { ...defaultLimits };
+  for (const name of Object.keys(limits) as (keyof Limits)[]) {
+    limits[name] = checkCount(given[name] ?? limits[name], name, 1, Number.MAX_SAFE_INTEGER);
+  }
+  return limits;
+}
+
+/** Data folders can share a Redis, and a folder's generations leave only one queue in it. */
+function queueName(data: string): string {
+  const digest = createHash("sha256").update(`${hostname()}\0${data}`).digest("hex");
+  return `berth-${digest.slice(0, 16)}`;
+}

@@ -1,0 +1,20 @@
+import { workerData } from "piscina";
+import type { Outcome, Task } from "../../actors/records.ts";
+import { evaluateTask } from "../../actors/turn/evaluate.ts";
+import { loadCatalog } from "./load-catalog.ts";
+
+export interface Batch {
+  tasks: Task[];
+  /** Shared with the main thread: how many stimuli of the batch have been started. */
+  progress: Int32Array;
+}
+
+const catalog = await loadCatalog(workerData);
+
+// A promise that an action left behind would otherwise end the thread during another actor's turn.
+process.on("unhandledRejection", (reason) => console.error("An action's promise failed:", reason));
+
+export default function evaluateBatch({ tasks, progress }: Batch): Outcome[][] {
+  const onStimulus = (): void => void Atomics.add(progress, 0, 1);
+  return tasks.map((task) => evaluateTask(catalog, task, onStimulus));
+}
