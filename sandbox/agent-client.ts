@@ -1,0 +1,151 @@
+import type { Socket } from "node:net";
+import { Readable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { BerthError } from "../actors/error.ts";
+import { type AgentLink, sandboxStopped } from "./agent-link.ts";
+import { type Answer, readAnswers } from "./agent-replies.ts";
+import { checkCommand, checkPath } from "./call-checks.ts";
+import type { Command, CommandEvent, FileOptions, Sandbox } from "./contract.ts";
+import { digestExecId, type ExecLedger } from "./exec-ledger.ts";
+import { guestPaths } from "./guest/layout.ts";
+import { encodeFrame, encodeMessage, type Request } from "./guest/wire.ts";
+
+const contentFrameBytes = 1024 * 1024;
+
+type Answers = AsyncGenerator<Answer, void>;
+
+/** A sandbox's calls, as requests to its agent. */
+export class AgentClient implements Sandbox {
+  readonly #link: AgentLink;
+  readonly #ledger: ExecLedger;
+  /** Commands on their way to the agent. A join or kill waits, or it could overtake them. */
+  readonly #launching = new Map<string, Promise<unknown>>();
+
+  constructor(link: AgentLink, ledger: ExecLedger) {
+    this.#link = link;
+    this.#ledger = ledger;
+  }
+
+  async *exec(command: Command, signal?: AbortSignal): AsyncGenerator<CommandEvent, void> {
+    const launch = checkCommand(command);
+    const id = digestExecId(command.execId);
+    // The connection comes first, so that a sandbox that has died does not use up the id.
+    const socket = await this.#link.take();
+    const hangUp = (): void => void socket.destroy();
+    try {
+      signal?.throwIfAborted();
+      const answers = readAnswers(socket);
+      if (this.#ledger.claim(id)) {
+        socket.write(encodeMessage({ op: "exec", id, launch }));
+        const accepted = answers.next();
+        this.#launching.set(id, Promise.allSettled([accepted]));
+        await accepted.finally(() => this.#launching.delete(id));
+      } else {
+        await this.#launching.get(id);
+        socket.write(encodeMessage({ op: "exec", id }));
+      }
+      signal?.throwIfAborted();
+      signal?.addEventListener("abort", hangUp);
+      for await (const answer of answers) {
+        if (answer.type === "accepted" || answer.type === "done" || answer.type === "data")
+          continue;
+        yield answer as CommandEvent;
+        if (answer.type === "exit") return;
+      }
+      signal?.throwIfAborted();
+      throw this.#link.isReleased ? sandboxStopped() : execLost(command.execId);
+    } finally {
+      signal?.removeEventListener("abort", hangUp);
+      hangUp();
+    }
+  }
+
+  async kill(execId: string): Promise<void> {
+    const id = digestExecId(execId);
+    await this.#launching.get(id);
+    await this.#call({ op: "kill", id });
+  }
+
+  running(): Promise<number> {
+    return this.#call({ op: "running" });
+  }
+
+  async read(path: string, { root = guestPaths.workspace }: FileOptions = {}): Promise<Readable> {
+    const { socket, answers } = await this.#open({ op: "read", path: checkPath(path), root });
+    async function* content(): AsyncGenerator<Buffer, void> {
+      for await (const answer of answers) {
+        if (answer.type === "done") return;
+        if (answer.type === "data") yield answer.data;
+      }
+      throw sandboxStopped();
+    }
+    return Readable.from(content(), { objectMode: false }).once("close", () => socket.destroy());
+  }
+
+  async write(
+    path: string,
+    content: Readable | Buffer,
+    { root = guestPaths.workspace }: FileOptions = {},
+  ): Promise<number> {
+    const source = Buffer.isBuffer(content) ? Readable.from([content]) : content;
+    // A source that fails before it is read must not take the process down.
+    source.on("error", () => {});
+    const { socket, answers } = await this.#open({ op: "write", path: checkPath(path), root });
+    const sending = pipeline(source, frameContent, socket, { end: false });
+    sending.catch(() => socket.destroy());
+    try {
+      return (await expect("done", answers)).count;
+    } catch (error) {
+      throw source.errored && !this.#link.isClosed ? source.errored : error;
+    } finally {
+      socket.destroy();
+    }
+  }
+
+  /** Asks the agent to exit, which ends the sandbox in good order. */
+  async shutDown(): Promise<void> {
+    (await this.#link.take()).write(encodeMessage({ op: "stop" }));
+  }
+
+  async #call(request: Request): Promise<number> {
+    const socket = await this.#link.take();
+    socket.write(encodeMessage(request));
+    return (await expect("done", readAnswers(socket)).finally(() => socket.destroy())).count;
+  }
+
+  async #open(request: Request): Promise<{ socket: Socket; answers: Answers }> {
+    const socket = await this.#link.take();
+    socket.write(encodeMessage(request));
+    const answers = readAnswers(socket);
+    await expect("accepted", answers);
+    return { socket, answers };
+  }
+}
+
+async function expect<Type extends Answer["type"]>(
+  type: Type,
+  answers: Answers,
+): Promise<Answer & { type: Type }> {
+  const { value } = await answers.next();
+  if (value?.type === type) return value as Answer & { type: Type };
+  await answers.return();
+  throw sandboxStopped();
+}
+
+async function* frameContent(chunks: AsyncIterable<Buffer | string>): AsyncGenerator<Buffer, void> {
+  for await (const chunk of chunks) {
+    const bytes = typeof chunk === "string" ? Buffer.from(chunk) : chunk;
+    for (let start = 0; start < bytes.length; start += contentFrameBytes) {
+      yield encodeFrame("data", bytes.subarray(start, start + contentFrameBytes));
+    }
+  }
+  yield encodeMessage({});
+}
+
+function execLost(execId: string): BerthError {
+  return new BerthError(
+    "exec-lost",
+    `The outcome of command ${JSON.stringify(execId)} is unknown: its sandbox stopped while it ran, ` +
+      "or its result is no longer kept. It was not run again. Check what it did, then use a new execId.",
+  );
+}

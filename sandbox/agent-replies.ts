@@ -1,0 +1,42 @@
+import type { Socket } from "node:net";
+import { z } from "zod";
+import { BerthError } from "../actors/error.ts";
+import { type Frame, type Reply, readFrames } from "./guest/wire.ts";
+
+const count = z.number().int().nonnegative();
+
+/** A guest chooses among these codes only, so it cannot pose as another part of Berth. */
+const guestErrorCode = z
+  .enum(["path-escape", "file-not-found", "not-a-file", "file-refused"])
+  .or(z.string().transform(() => "sandbox-failed"));
+
+const replySchema: z.ZodType<Reply> = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("accepted") }),
+  z.object({ type: z.literal("done"), count }),
+  z.object({ type: z.literal("gap"), stream: z.enum(["stdout", "stderr"]), bytes: count }),
+  z.object({ type: z.literal("exit"), exitCode: count.max(255), timedOut: z.boolean() }),
+  z.object({ type: z.literal("error"), code: guestErrorCode, message: z.string().max(4096) }),
+]);
+
+export type Answer =
+  Exclude<Reply, { type: "error" }> | { type: Exclude<Frame["kind"], "message">; data: Buffer };
+
+/**
+ * What the agent says on one connection, checked. An error that it reports is thrown. A broken
+ * connection or a malformed reply ends the answers early, and each call knows what that means.
+ */
+export async function* readAnswers(socket: Socket): AsyncGenerator<Answer, void> {
+  try {
+    for await (const { kind, payload } of readFrames(socket)) {
+      if (kind !== "message") {
+        yield { type: kind, data: payload };
+        continue;
+      }
+      const reply = replySchema.parse(JSON.parse(payload.toString()));
+      if (reply.type === "error") throw new BerthError(reply.code, reply.message);
+      yield reply;
+    }
+  } catch (error) {
+    if (error instanceof BerthError) throw error;
+  }
+}

@@ -1,0 +1,93 @@
+/**
+ * The guest agent: runs commands and file calls for whichever server is listening. Its arguments
+ * are the loopback targets of the egress bridge.
+ */
+import type { Socket } from "node:net";
+import { toFailure } from "../../actors/error.ts";
+import { bridgeEgress } from "./egress-bridge.ts";
+import { Execution } from "./execution.ts";
+import { dialHost } from "./host-socket.ts";
+import { loadResult } from "./journal.ts";
+import { sandboxUserId, socketNames } from "./layout.ts";
+import { startShells } from "./shells.ts";
+import { encodeMessage, type Frame, type Request, readFrames } from "./wire.ts";
+
+/** Connections that wait at the host, so that a call never pays for one. */
+const idleConnectionCount = 2;
+
+const executions = new Map<string, Execution>();
+
+async function serve(
+  request: Request,
+  host: Socket,
+  frames: AsyncIterator<Frame, void>,
+): Promise<void> {
+  const done = (count = 0): void => void host.end(encodeMessage({ type: "done", count }));
+  switch (request.op) {
+    case "exec":
+      return exec(request, host);
+    case "kill":
+      await executions.get(request.id)?.kill();
+      return done();
+    case "running":
+      return done(executions.size);
+    case "read":
+      return (await import("./files.ts")).readFile(request, host);
+    case "write":
+      return done(await (await import("./files.ts")).writeFile(request, host, frames));
+    case "stop":
+      process.exit();
+  }
+}
+
+function exec({ id, launch }: Extract<Request, { op: "exec" }>, host: Socket): void {
+  if (launch && !executions.has(id)) {
+    const execution = new Execution(id, launch);
+    executions.set(id, execution);
+    execution.finished.then(() => executions.delete(id));
+  }
+  const execution = executions.get(id);
+  if (execution) execution.join(host);
+  // Without a result the connection ends with no exit, which the host reports as lost.
+  else host.end(loadResult(id) ?? "");
+}
+
+/** Keeps one connection waiting at the host, and replaces it when it is used or lost. */
+async function offerConnections(): Promise<never> {
+  for (;;) {
+    const host = (await dialHost(socketNames.agent)) as Socket;
+    const frames = readFrames(host);
+    const first = await frames.next().catch(() => undefined);
+    if (first?.value) answer(JSON.parse(first.value.payload.toString()), host, frames);
+    await new Promise((resolve) => setImmediate(resolve));
+  }
+}
+
+async function answer(
+  request: Request,
+  host: Socket,
+  frames: AsyncGenerator<Frame, void>,
+): Promise<void> {
+  try {
+    await serve(request, host, frames);
+  } catch (error) {
+    host.end(encodeMessage({ type: "error", ...toFailure(error) }));
+  }
+  try {
+    // Reading on is how the host's hang-up is noticed.
+    for await (const _ of frames);
+  } catch {
+    host.destroy();
+  }
+}
+
+process.title = "berth-agent";
+// Files are touched as the commands' user, but the real uid stays root, which they cannot signal.
+// Root's group opens the service folder.
+process.setgroups?.([0]);
+process.setegid?.(sandboxUserId);
+process.seteuid?.(sandboxUserId);
+
+bridgeEgress(process.argv.slice(2));
+await startShells();
+for (let count = 0; count < idleConnectionCount; count++) offerConnections();

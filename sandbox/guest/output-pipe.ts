@@ -1,0 +1,52 @@
+import { readSync } from "node:fs";
+import { Socket, type SocketConstructorOpts } from "node:net";
+
+/** The most that a pipe can be made to hold. */
+const pipeCapacityBytes = 1024 * 1024;
+
+const scratch = Buffer.allocUnsafe(256 * 1024);
+
+/** The read end of a command's output. It buffers nothing, so what is unread is in the pipe. */
+export class OutputPipe {
+  readonly ended: Promise<void>;
+  readonly #descriptor: number;
+  readonly #socket: Socket;
+  #onData: ((data: Buffer) => void) | undefined;
+
+  constructor(descriptor: number, onData: (data: Buffer) => void) {
+    this.#descriptor = descriptor;
+    this.#onData = onData;
+    const onread = { buffer: scratch, callback: (bytes: number) => this.#deliver(bytes) };
+    const options = { fd: descriptor, writable: false, onread };
+    this.#socket = new Socket(options as SocketConstructorOpts).on("error", () => {}).resume();
+    this.ended = new Promise((resolve) => this.#socket.once("end", resolve).once("close", resolve));
+  }
+
+  setPaused(paused: boolean): void {
+    if (paused) this.#socket.pause();
+    else this.#socket.resume();
+  }
+
+  /**
+   * Delivers what the pipe holds now, and discards all that comes later: a background process
+   * that still writes to it must neither block nor die of SIGPIPE.
+   */
+  finish(): void {
+    try {
+      for (let total = 0; total < pipeCapacityBytes && !this.#socket.destroyed; ) {
+        const bytes = readSync(this.#descriptor, scratch);
+        if (bytes === 0) break;
+        this.#deliver(bytes);
+        total += bytes;
+      }
+    } catch {
+      // EAGAIN: the pipe is empty.
+    }
+    this.#onData = undefined;
+    this.#socket.resume();
+  }
+
+  #deliver(bytes: number): void {
+    this.#onData?.(Buffer.from(scratch.subarray(0, bytes)));
+  }
+}

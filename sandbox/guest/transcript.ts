@@ -1,0 +1,72 @@
+import { encodeFrame, encodeMessage, type StreamName } from "./wire.ts";
+
+/** Each end holds the 100,000 characters that `/exec` answers with, at four bytes each. */
+export const transcriptBytes = { head: 512 * 1024, tail: 1024 * 1024 };
+
+/** Writes below this size are joined, so that a chatty command does not cost an object a byte. */
+const smallPieceBytes = 4096;
+
+interface Piece {
+  order: number;
+  data: Buffer;
+}
+
+class StreamRecord {
+  readonly head: Piece[] = [];
+  readonly tail: Piece[] = [];
+  headBytes = 0;
+  tailBytes = 0;
+  droppedBytes = 0;
+
+  append(data: Buffer, order: number): void {
+    const forHead = data.subarray(0, transcriptBytes.head - this.headBytes);
+    this.headBytes += extend(this.head, forHead, order);
+    this.tailBytes += extend(this.tail, data.subarray(forHead.length), order);
+    for (let first = this.tail[0]; first && this.tailBytes > transcriptBytes.tail; ) {
+      const cut = Math.min(first.data.length, this.tailBytes - transcriptBytes.tail);
+      first.data = first.data.subarray(cut);
+      this.tailBytes -= cut;
+      this.droppedBytes += cut;
+      if (first.data.length === 0) this.tail.shift();
+      first = this.tail[0];
+    }
+  }
+}
+
+function extend(pieces: Piece[], data: Buffer, order: number): number {
+  const last = pieces.at(-1);
+  if (last?.order === order && last.data.length + data.length < smallPieceBytes) {
+    last.data = Buffer.concat([last.data, data]);
+  } else if (data.length > 0) {
+    pieces.push({ order, data });
+  }
+  return data.length;
+}
+
+/** The head and tail of a command's two streams, in the order that they were written. */
+export class Transcript {
+  readonly #streams = { stdout: new StreamRecord(), stderr: new StreamRecord() };
+  #current: StreamName = "stdout";
+  /** Rises whenever the output changes stream. */
+  #order = 0;
+
+  append(stream: StreamName, data: Buffer): void {
+    if (stream !== this.#current) this.#order++;
+    this.#current = stream;
+    this.#streams[stream].append(data, this.#order);
+  }
+
+  /** The frames that replay it. */
+  frames(): Buffer[] {
+    const pieces = (["stdout", "stderr"] as const).flatMap((stream) => {
+      const { head, tail, droppedBytes: bytes } = this.#streams[stream];
+      const framed = ({ order, data }: Piece) => ({ order, data: encodeFrame(stream, data) });
+      const gap = {
+        order: tail[0]?.order ?? 0,
+        data: encodeMessage({ type: "gap", stream, bytes }),
+      };
+      return [...head.map(framed), ...(bytes > 0 ? [gap] : []), ...tail.map(framed)];
+    });
+    return pieces.sort((a, b) => a.order - b.order).map(({ data }) => data);
+  }
+}

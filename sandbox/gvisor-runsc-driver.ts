@@ -1,0 +1,141 @@
+import { spawn } from "node:child_process";
+import { closeSync, openSync } from "node:fs";
+import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { BerthError } from "../actors/error.ts";
+import { awaitExit, findProcesses, killProcesses } from "./host-processes.ts";
+import { findProgram, isExecutable, isRootless, runTool, systemPath } from "./host-tools.ts";
+import { layerPaths } from "./layer.ts";
+import { type Container, ociSpec } from "./oci-spec.ts";
+
+export interface Runsc {
+  path: string;
+  version: string;
+}
+
+/** The oldest release that the tests run on. Debian 12's own lacks systrap and directfs. */
+const oldestRelease = 20240729;
+
+export const gvisorFix = "Run `npm run setup`, which installs gVisor.";
+
+/** The path of runsc: the given one, else the one that set-up installed, else the one on PATH. */
+export function findRunsc(given?: string): string | undefined {
+  if (given) return given.includes("/") ? [resolve(given)].find(isExecutable) : findProgram(given);
+  const installed = fileURLToPath(new URL("../../.tools/bin/runsc", import.meta.url));
+  return isExecutable(installed) ? installed : findProgram("runsc");
+}
+
+/** Throws `no-gvisor` unless there is a runsc that runs and is new enough. */
+export async function requireRunsc(given?: string): Promise<Runsc> {
+  const refuse = (problem: string): BerthError =>
+    new BerthError("no-gvisor", `${problem}, and Berth runs nothing unsandboxed. ${gvisorFix}`);
+  const path = findRunsc(given);
+  if (!path) throw refuse(`gVisor's runsc was not found${given ? ` at ${given}` : ""}`);
+  const banner = await runTool(path, ["--version"]).catch(() => "");
+  const version = /^runsc version (\S+)/.exec(banner)?.[1];
+  if (!version) throw refuse(`${path} is not a working runsc`);
+  // A build from source has no date, and gets the benefit of the doubt.
+  if (Number(/20\d{6}/.exec(version)?.[0]) < oldestRelease) {
+    throw refuse(`${path} is gVisor ${version}, older than the ${oldestRelease} that is needed`);
+  }
+  return { path, version };
+}
+
+const runscFlags = [
+  // Relative to the bundle, so that runsc's control socket fits in sun_path.
+  "--root=/proc/self/cwd/state",
+  "--platform=systrap",
+  "--network=none",
+  // The guest may connect to the host's sockets. Those that it binds stay inside gVisor.
+  "--host-uds=open",
+  // Writes must reach the layer, which nothing else writes while the sandbox runs.
+  "--overlay2=none",
+  "--file-access-mounts=exclusive",
+  "--ignore-cgroups",
+  "--oci-seccomp",
+];
+
+/** `redirect_dir` lets a snapshot's folders be renamed. The kernel refuses it with `userxattr`. */
+export const overlayOptions = isRootless
+  ? "userxattr,index=off"
+  : "redirect_dir=on,index=off,metacopy=off";
+
+/** A mount namespace of its own, so that a mount ends with the last process in it. */
+export const unshareFlags = isRootless ? ["--mount", "--map-root-user"] : ["--mount"];
+
+/** Descriptors stand for the folders, since mount options cannot hold every path. */
+const mountThenRun = `
+  set -e
+  mount --no-mtab -t overlay -o "$1,lowerdir=/dev/fd/3,upperdir=/dev/fd/4,workdir=/dev/fd/5" \\
+    berth workspace 3<"$2" 4<"$3" 5<"$4"
+  shift 4
+  exec "$@"
+`;
+
+/** runsc hands this flag to each process that it starts, which marks them all as the bundle's. */
+const markerOf = (folder: string): string => `--log=${folder}/`;
+
+export interface Boot extends Omit<Container, "workspace"> {
+  /** The folder for the container's configuration, state and logs. */
+  bundle: string;
+  snapshot: string | undefined;
+}
+
+/** Starts a sandbox in a session of its own. `ended` tells what it logged before it ended. */
+export async function startContainer(
+  runsc: Runsc,
+  boot: Boot,
+): Promise<{ ended: Promise<string> }> {
+  const { bundle, snapshot } = boot;
+  const { upper, work } = layerPaths(boot.layer);
+  const workspace = snapshot ? join(bundle, "workspace") : upper;
+  await mkdir(workspace, { recursive: true });
+  await writeFile(join(bundle, "config.json"), JSON.stringify(ociSpec({ ...boot, workspace })));
+
+  const mount = snapshot
+    ? ["sh", "-c", mountThenRun, "sh", overlayOptions, snapshot, upper, work]
+    : [];
+  const run = [runsc.path, `${markerOf(bundle)}runsc.log`, ...runscFlags, "run", "berth"];
+  const outputPath = join(bundle, "output.log");
+  const output = openSync(outputPath, "a");
+  const child = spawn("unshare", [...unshareFlags, ...mount, ...run], {
+    cwd: bundle,
+    env: { PATH: systemPath },
+    stdio: ["ignore", output, output],
+    detached: true,
+  });
+  closeSync(output);
+  child.unref();
+  const ended = new Promise<string>((settle) => {
+    child.once("error", ({ message }) => settle(message));
+    child.once("exit", () => settle(readFile(outputPath, "utf8").catch(() => "")));
+  });
+  return { ended };
+}
+
+/** The names of the bundles in a folder that have a process. */
+export function findContainers(bundles: string): Set<string> {
+  return new Set([...findProcesses(markerOf(bundles)).values()].map((rest) => dirname(rest)));
+}
+
+/** How long a sandbox that was asked to end may take before it is killed. */
+const shutdownLimitMs = 5000;
+
+/** Ends every process under a bundle, or under a folder of bundles, and deletes it. */
+export async function destroyContainers(
+  folder: string,
+  askToEnd?: () => Promise<void>,
+): Promise<void> {
+  if (askToEnd) {
+    const pids = [...findProcesses(markerOf(folder)).keys()];
+    askToEnd().catch(() => {});
+    await awaitExit(pids, shutdownLimitMs);
+  }
+  await killProcesses(markerOf(folder));
+  await rm(folder, { recursive: true, force: true });
+}
+
+export function isContainerRunning(bundle: string): boolean {
+  return findProcesses(markerOf(bundle)).size > 0;
+}

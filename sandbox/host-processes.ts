@@ -1,0 +1,65 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { BerthError } from "../actors/error.ts";
+
+const pollMs = 5;
+
+/** Unmounting an overlay writes back its whole file system, which a busy disk makes slow. */
+const exitLimitMs = 120_000;
+
+function readProc(pid: number, file: string): string {
+  try {
+    return readFileSync(`/proc/${pid}/${file}`, "utf8");
+  } catch {
+    return "";
+  }
+}
+
+/** The processes with an argument that starts with `prefix`, each with the rest of it. */
+export function findProcesses(prefix: string): Map<number, string> {
+  const found = new Map<number, string>();
+  for (const pid of readdirSync("/proc").map(Number).filter(Boolean)) {
+    const marker = readProc(pid, "cmdline")
+      .split("\0")
+      .find((argument) => argument.startsWith(prefix));
+    if (marker) found.set(pid, marker.slice(prefix.length));
+  }
+  return found;
+}
+
+/** A process keeps its mounts until it is a zombie with no thread left. */
+function hasEnded(pid: number): boolean {
+  const status = readProc(pid, "status");
+  return status === "" || (/^State:\s+[ZX]/m.test(status) && /^Threads:\s+1$/m.test(status));
+}
+
+/** Waits for processes to end, and answers whether they did in time. */
+export async function awaitExit(pids: readonly number[], limitMs: number): Promise<boolean> {
+  const deadline = performance.now() + limitMs;
+  while (!pids.every(hasEnded)) {
+    if (performance.now() > deadline) return false;
+    await sleep(pollMs);
+  }
+  return true;
+}
+
+/** Kills until a search finds none, since a sandbox that is booting still starts processes. */
+export async function killProcesses(prefix: string): Promise<void> {
+  for (;;) {
+    const pids = [...findProcesses(prefix).keys()];
+    if (pids.length === 0) return;
+    for (const pid of pids) {
+      try {
+        process.kill(pid, "SIGKILL");
+      } catch (error) {
+        if ((error as NodeJS.ErrnoException).code !== "ESRCH") throw error;
+      }
+    }
+    if (!(await awaitExit(pids, exitLimitMs))) {
+      throw new BerthError(
+        "sandbox-stuck",
+        `Sandbox processes ${pids.join(", ")} outlive SIGKILL. Check the host's disk with dmesg.`,
+      );
+    }
+  }
+}

@@ -1,0 +1,146 @@
+import { guestPaths, sandboxUserId } from "./guest/layout.ts";
+
+const pick = (x64: number, arm64: number): number => (process.arch === "arm64" ? arm64 : x64);
+
+/** gVisor runs on these two architectures only. */
+const sys = {
+  close: pick(3, 57),
+  dup3: pick(292, 24),
+  mknodat: pick(259, 33),
+  mount: pick(165, 40),
+  prctl: pick(157, 167),
+  setgroups: pick(116, 159),
+  setresgid: pick(119, 149),
+  setresuid: pick(117, 147),
+  setsid: pick(112, 157),
+  signalfd: pick(289, 74),
+  sigprocmask: pick(14, 135),
+  unshare: pick(272, 97),
+};
+
+/**
+ * What a waiting bash runs: it reads a script from descriptor 3, says that it has it, and
+ * evaluates it. One line, so that the command's line numbers are its own.
+ */
+export const waitingShell = [
+  "LC_ALL=C read -r -N 999999999 -u 3 BERTH_SCRIPT",
+  "echo >&3",
+  "exec 3>&-",
+  'eval "unset BERTH_SCRIPT; $BERTH_SCRIPT"',
+].join("; ");
+
+export const launcherPath = `${guestPaths.code}/launcher.pl`;
+
+/**
+ * A sandbox's first process. Arguments: `rootless` or `root`, the waiting shell's script, then the
+ * agent's command line. For each 32-bit number that the agent writes to its descriptor 3, it forks
+ * a shell into the control group of that number. It writes `<pid> <wait status>` to the agent's descriptor 4 for each process that ends.
+ *
+ * Under gVisor a fork costs in proportion to the parent's size, so Node must not do it, and a
+ * shell would pay another exec to change user. Perl is small, makes raw system calls, and is part
+ * of every Debian and Ubuntu.
+ */
+export const launcher = String.raw`
+use strict;
+my ($mode, $waiting_shell, @agent) = @ARGV;
+my $user = ${sandboxUserId};
+$0 = "berth-init";
+
+sub call { my ($number, @arguments) = @_; syscall($number, @arguments) >= 0 or die "call $number: $!" }
+sub put { open(my $file, ">", $_[0]) or die "$_[0]: $!"; syswrite($file, $_[1]) or die "$_[0]: $!" }
+sub become {
+  call(${sys.setgroups}, 0, 0);
+  call(${sys.setresgid}, ($_[0]) x 3);
+  call(${sys.setresuid}, ($_[0]) x 3);
+}
+
+# Makes the given handles the next program's descriptors 3, 4 and so on.
+sub hand_down {
+  my @copies = map { fcntl($_, 0, 100) } @_;    # F_DUPFD
+  call(${sys.dup3}, $copies[$_] + 0, 3 + $_, 0) for 0 .. $#copies;
+  call(${sys.close}, $_ + 0) for @copies;
+}
+
+mkdir $_ for "${guestPaths.pipes}", "${guestPaths.groups}";
+call(${sys.mount}, "none", "${guestPaths.groups}", "cgroup", 0, "job");
+
+# Without root, the host lends one uid, which gVisor knows as 0 and which owns every file. A user
+# namespace renames it to the commands' user, and makes another uid root.
+if ($mode eq "rootless") {
+  pipe(my $entered, my $tell);
+  if (!fork) {
+    close $tell;
+    <$entered>;
+    put("/proc/1/$_", "0 1 1\n$user 0 1\n") for qw(uid_map gid_map);
+    exit;
+  }
+  call(${sys.unshare}, 0x10000000);    # CLONE_NEWUSER
+  close $tell;
+  wait;
+  become(0);
+}
+chown $user, $user, "${guestPaths.pipes}";
+chown(0, 0, "${guestPaths.service}") && chmod(0750, "${guestPaths.service}") or die "service: $!";
+
+pipe(my $orders, my $order);
+pipe(my $exits, my $report);
+
+my $agent = fork // die "fork: $!";
+if (!$agent) {
+  hand_down($order, $exits);
+  %ENV = ();
+  exec @agent or die "$agent[0]: $!";
+}
+
+syscall(${sys.prctl}, 24, $_) for 0 .. 63;    # PR_CAPBSET_DROP
+
+# Exits come as data on a descriptor, so that none slips in between a check and the wait.
+my $sigchld = pack "Q", 1 << 16;
+call(${sys.sigprocmask}, 0, $sigchld, 0, 8);    # SIG_BLOCK
+open(my $signals, "<&=", syscall(${sys.signalfd}, -1, $sigchld, 8, 02000000)) or die "signalfd: $!";
+vec(my $watched, fileno $orders, 1) = 1;
+vec($watched, fileno $signals, 1) = 1;
+
+my @owed;
+while (1) {
+  select(my $ready = $watched, undef, undef, @owed ? 0.1 : undef) >= 0 or next;
+  if (vec $ready, fileno $signals, 1) {
+    sysread $signals, my $signal, 128;
+    while ((my $pid = waitpid -1, 1) > 0) {    # WNOHANG
+      exit if $pid == $agent;
+      syswrite $report, "$pid $?\n";
+    }
+  }
+  if (vec $ready, fileno $orders, 1) {
+    sysread $orders, my $groups, 256;
+    push @owed, unpack "V*", $groups;
+  }
+  while (@owed) {
+    (fork // last) or start_shell($owed[0]);
+    shift @owed;
+  }
+}
+
+sub start_shell {
+  my ($group, $pid) = (@_, $$);
+  call(${sys.sigprocmask}, 1, $sigchld, 0, 8);    # SIG_UNBLOCK
+  call(${sys.setsid});
+  mkdir "${guestPaths.groups}/$group";
+  put("${guestPaths.groups}/$group/cgroup.procs", $pid);
+  for ([\*STDOUT, "stdout"], [\*STDERR, "stderr"]) {
+    my ($stream, $path) = ($_->[0], "${guestPaths.pipes}/$pid.$_->[1]");
+    call(${sys.mknodat}, -100, $path, 0010600, 0);    # S_IFIFO
+    chown $user, $user, $path;
+    open(my $reader, "+<", $path) or die "$path: $!";    # or the next open would block
+    open($stream, ">", $path) or die "$path: $!";
+  }
+  open(STDIN, "<", "/dev/null");
+  socket(my $socket, 1, 1, 0);    # AF_UNIX, SOCK_STREAM
+  connect($socket, pack("S Z*", 1, "${guestPaths.shellSocket}")) or die "connect: $!";
+  syswrite $socket, "$pid $group";
+  become($user);
+  chdir "${guestPaths.workspace}";
+  hand_down($socket);
+  exec "bash", "--norc", "-c", $waiting_shell or die "bash: $!";
+}
+`;

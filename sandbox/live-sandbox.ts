@@ -1,0 +1,157 @@
+import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { chmod, mkdir } from "node:fs/promises";
+import { join } from "node:path";
+import { BerthError } from "../actors/error.ts";
+import { AgentClient } from "./agent-client.ts";
+import { AgentLink } from "./agent-link.ts";
+import type { SandboxSpec } from "./contract.ts";
+import type { Egress } from "./egress/egress.ts";
+import { ExecLedger } from "./exec-ledger.ts";
+import { socketNames } from "./guest/layout.ts";
+import {
+  destroyContainers,
+  isContainerRunning,
+  type Runsc,
+  startContainer,
+} from "./gvisor-runsc-driver.ts";
+import { layerPaths, prepareLayer } from "./layer.ts";
+import type { RootFileSystem } from "./root-file-system.ts";
+import { listenInFolder } from "./unix-listener.ts";
+
+/** What all sandboxes of a server share. */
+export interface SandboxHost {
+  runsc: Runsc;
+  root: RootFileSystem;
+  egress: Egress;
+}
+
+/** Kept in the bundle, for the generation that adopts the sandbox. */
+interface BundleRecord {
+  spec: SandboxSpec;
+  rootFolder: string;
+}
+
+const recordPath = (bundle: string): string => join(bundle, "sandbox.json");
+
+const loggedTailLength = 2000;
+
+const adoptionPollMs = 500;
+
+/** The host's side of one sandbox, from its boot or adoption to its end. */
+export class LiveSandbox {
+  readonly client: AgentClient;
+  readonly #bundle: string;
+  readonly #link: AgentLink;
+  readonly #stopListening: (() => void)[] = [];
+  #record: BundleRecord;
+
+  private constructor(bundle: string, record: BundleRecord) {
+    const ledger = new ExecLedger(layerPaths(record.spec.layer).execIds);
+    this.#bundle = bundle;
+    this.#record = record;
+    this.#link = new AgentLink();
+    this.client = new AgentClient(this.#link, ledger);
+  }
+
+  static async boot(
+    { runsc, root, egress }: SandboxHost,
+    bundle: string,
+    spec: SandboxSpec,
+  ): Promise<LiveSandbox> {
+    const sockets = join(bundle, "sockets");
+    const { env, homeFiles, loopbackTargets } = egress.guestSettings(spec.allowHosts ?? []);
+    await Promise.all([prepareLayer(spec.layer, homeFiles), mkdir(sockets, { recursive: true })]);
+    await chmod(sockets, 0o755);
+    const sandbox = new LiveSandbox(bundle, { spec, rootFolder: root.folder });
+    try {
+      sandbox.#save();
+      await sandbox.#listen(egress);
+      const { layer, snapshot } = spec;
+      const boot = { bundle, root, layer, snapshot, sockets, env, loopbackTargets };
+      const { ended } = await startContainer(runsc, boot);
+      ended.then(() => sandbox.#link.refuseCalls());
+      await sandbox.#link.settled;
+      if (!sandbox.isGone) return sandbox;
+      await sandbox.stop();
+      const logged = (await ended).trim().slice(-loggedTailLength) || "it gave no reason";
+      throw new BerthError(
+        "sandbox-failed",
+        `A sandbox did not boot (${logged}). Run \`berth doctor\`.`,
+      );
+    } catch (error) {
+      await sandbox.stop();
+      throw error;
+    }
+  }
+
+  /** Takes over a sandbox that another generation booted. Its agent dials in by itself. */
+  static async adopt({ egress }: SandboxHost, bundle: string): Promise<LiveSandbox> {
+    const sandbox = new LiveSandbox(bundle, JSON.parse(readFileSync(recordPath(bundle), "utf8")));
+    await sandbox.#listen(egress);
+    return sandbox;
+  }
+
+  get spec(): SandboxSpec {
+    return this.#record.spec;
+  }
+
+  get rootFolder(): string {
+    return this.#record.rootFolder;
+  }
+
+  get isGone(): boolean {
+    return this.#link.isClosed;
+  }
+
+  /** Resolves when the agent of an adopted sandbox has dialled in, or is known to be dead. */
+  async awaitAgent(): Promise<void> {
+    const watch = setInterval(() => {
+      if (!isContainerRunning(this.#bundle)) this.#link.refuseCalls();
+    }, adoptionPollMs);
+    await this.#link.settled;
+    clearInterval(watch);
+  }
+
+  /** Applies to the connections that the sandbox makes from now on. */
+  setAllowHosts(allowHosts: readonly string[] = []): void {
+    if (allowHosts.join() === (this.spec.allowHosts ?? []).join()) return;
+    this.#record = { ...this.#record, spec: { ...this.spec, allowHosts } };
+    this.#save();
+  }
+
+  async stop(): Promise<void> {
+    try {
+      await destroyContainers(this.#bundle, this.isGone ? undefined : () => this.client.shutDown());
+    } finally {
+      this.#hangUp();
+    }
+  }
+
+  /** Leaves the sandbox running. */
+  release(): void {
+    this.#link.isReleased = true;
+    this.#hangUp();
+  }
+
+  #hangUp(): void {
+    for (const stopListening of this.#stopListening.splice(0)) stopListening();
+    this.#link.close();
+  }
+
+  async #listen(egress: Egress): Promise<void> {
+    const sockets = join(this.#bundle, "sockets");
+    const proxy = egress.proxyFor(() => this.spec.allowHosts ?? []);
+    this.#stopListening.push(
+      await listenInFolder(sockets, socketNames.egress, proxy, { allowHalfOpen: true }),
+    );
+    this.#stopListening.push(
+      await listenInFolder(sockets, socketNames.agent, (socket) => this.#link.accept(socket)),
+    );
+  }
+
+  #save(): void {
+    const path = recordPath(this.#bundle);
+    writeFileSync(`${path}.draft`, JSON.stringify(this.#record));
+    renameSync(`${path}.draft`, path);
+  }
+}

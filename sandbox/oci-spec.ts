@@ -1,0 +1,111 @@
+import { guestPaths, sandboxUser } from "./guest/layout.ts";
+import { isRootless, systemPath } from "./host-tools.ts";
+import { launcherPath, waitingShell } from "./launcher.ts";
+import { layerPaths } from "./layer.ts";
+import { guestNodeBin } from "./node-install.ts";
+import { guestHostname, type RootFileSystem } from "./root-file-system.ts";
+
+export interface Container {
+  root: RootFileSystem;
+  layer: string;
+  /** Host folders for `/workspace` and for the host's sockets. */
+  workspace: string;
+  sockets: string;
+  /** Added to every command's environment. */
+  env: Readonly<Record<string, string>>;
+  /** Each `host:port` on the host's loopback that the sandbox may reach. */
+  loopbackTargets: readonly string[];
+}
+
+/** The launcher's, within gVisor. It drops them all before it starts a shell. */
+const capabilities = [
+  "CHOWN",
+  "DAC_OVERRIDE",
+  "FOWNER",
+  "SETGID",
+  "SETPCAP",
+  "SETUID",
+  "SYS_ADMIN",
+].map((name) => `CAP_${name}`);
+
+/** `kill -1` would take every other command of the thread with it, so it fails with EPERM. */
+const refuseKillingAll = {
+  names: ["kill"],
+  action: "SCMP_ACT_ERRNO",
+  args: [{ index: 0, op: "SCMP_CMP_MASKED_EQ", value: 0xffff_ffff, valueTwo: 0xffff_ffff }],
+};
+
+const openFilesLimit = 65_536;
+
+/** A small young generation and one helper thread keep the agent light, and quick to start. */
+const agentCommand = [
+  `${guestNodeBin}/node`,
+  "--v8-pool-size=1",
+  "--max-semi-space-size=2",
+  `${guestPaths.code}/sandbox/guest/agent.js`,
+];
+
+const bind = (destination: string, source: string, access: "ro" | "rw") => ({
+  type: "bind",
+  destination,
+  source,
+  options: ["bind", access],
+});
+
+const virtual = (type: string, destination: string, ...options: string[]) => ({
+  type,
+  destination,
+  source: type,
+  options,
+});
+
+/** The `config.json` of a sandbox. */
+export function ociSpec({
+  root,
+  layer,
+  workspace,
+  sockets,
+  env,
+  loopbackTargets,
+}: Container): object {
+  const { home, tmp, journal } = layerPaths(layer);
+  const environment = {
+    PATH: `${guestNodeBin}:${systemPath}:${guestPaths.workspace}/.git/berth/bin`,
+    HOME: guestPaths.home,
+    USER: sandboxUser,
+    LOGNAME: sandboxUser,
+    SHELL: "/bin/bash",
+    LANG: "C.UTF-8",
+    ...env,
+  };
+  const mode = isRootless ? "rootless" : "root";
+  return {
+    ociVersion: "1.0.2",
+    hostname: guestHostname,
+    root: { path: root.folder, readonly: true },
+    process: {
+      args: ["perl", launcherPath, mode, waitingShell, ...agentCommand, ...loopbackTargets],
+      cwd: "/",
+      env: Object.entries(environment).map(([name, value]) => `${name}=${value}`),
+      user: { uid: 0, gid: 0, umask: 0o022 },
+      capabilities: { bounding: capabilities, effective: capabilities, permitted: capabilities },
+      noNewPrivileges: true,
+      rlimits: [{ type: "RLIMIT_NOFILE", soft: openFilesLimit, hard: openFilesLimit }],
+    },
+    mounts: [
+      ...Object.entries(root.binds).map(([path, source]) => bind(path, source, "ro")),
+      ...root.hidden.map((path) => virtual("tmpfs", path, "ro")),
+      virtual("tmpfs", "/dev/shm", "mode=1777"),
+      bind(guestPaths.workspace, workspace, "rw"),
+      bind(guestPaths.home, home, "rw"),
+      bind("/tmp", tmp, "rw"),
+      virtual("tmpfs", guestPaths.service),
+      bind(guestPaths.sockets, sockets, "ro"),
+      bind(guestPaths.journal, journal, "rw"),
+    ],
+    linux: {
+      namespaces: ["pid", "network", "ipc", "uts", "mount"].map((type) => ({ type })),
+      seccomp: { defaultAction: "SCMP_ACT_ALLOW", syscalls: [refuseKillingAll] },
+    },
+  };
+}

@@ -1,0 +1,124 @@
+import { createHash } from "node:crypto";
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { BerthError } from "../actors/error.ts";
+import type { Sandbox, Sandboxes, SandboxLog, SandboxSpec } from "./contract.ts";
+import { destroyContainers } from "./gvisor-runsc-driver.ts";
+import { isLayerWritten, removeTree, sealLayer } from "./layer.ts";
+import { LiveSandbox, type SandboxHost } from "./live-sandbox.ts";
+
+/** Keeps at most one sandbox on each layer. */
+export class GvisorSandboxes implements Sandboxes {
+  readonly #host: SandboxHost;
+  readonly #bundles: string;
+  readonly #log: SandboxLog | undefined;
+  readonly #live = new Map<string, LiveSandbox>();
+  /** The last call on each layer that has calls in flight. */
+  readonly #queues = new Map<string, Promise<unknown>>();
+  #isClosed = false;
+
+  constructor(
+    host: SandboxHost,
+    bundles: string,
+    adopted: readonly LiveSandbox[],
+    log?: SandboxLog,
+  ) {
+    this.#host = host;
+    this.#bundles = bundles;
+    this.#log = log;
+    for (const sandbox of adopted) {
+      this.#live.set(sandbox.spec.layer, sandbox);
+      this.#inOrder(sandbox.spec.layer, () => sandbox.awaitAgent());
+    }
+  }
+
+  wake(spec: SandboxSpec): Promise<Sandbox> {
+    return this.#inOrder(spec.layer, async (layer) => {
+      const running = this.#live.get(layer);
+      if (running && !running.isGone) {
+        running.setAllowHosts(spec.allowHosts);
+        return running.client;
+      }
+      if (running) this.#log?.warn({ layer }, "A sandbox died, and boots again");
+      await this.#stop(layer);
+      const snapshot = spec.snapshot && resolve(spec.snapshot);
+      const booted = await LiveSandbox.boot(this.#host, this.#bundleOf(layer), {
+        ...spec,
+        layer,
+        snapshot,
+      });
+      this.#live.set(layer, booted);
+      return booted.client;
+    });
+  }
+
+  find(folder: string): Promise<Sandbox | undefined> {
+    return this.#inOrder(folder, async (layer) => {
+      const sandbox = this.#live.get(layer);
+      return sandbox?.isGone ? undefined : sandbox?.client;
+    });
+  }
+
+  stop(folder: string): Promise<void> {
+    return this.#inOrder(folder, (layer) => this.#stop(layer));
+  }
+
+  isWritten(folder: string): Promise<boolean> {
+    return this.#inOrder(folder, isLayerWritten);
+  }
+
+  seal(folder: string, target: string): Promise<void> {
+    return this.#inOrder(folder, async (layer) => {
+      await this.#stop(layer);
+      await sealLayer(layer, resolve(target));
+    });
+  }
+
+  remove(folder: string): Promise<void> {
+    return this.#inOrder(folder, async (doomed) => {
+      const isDoomed = (path = ""): boolean => `${path}/`.startsWith(`${doomed}/`);
+      const others = [...this.#live.values()]
+        .map(({ spec }) => spec)
+        .filter(
+          ({ layer, snapshot }) => layer !== doomed && (isDoomed(layer) || isDoomed(snapshot)),
+        );
+      await Promise.all([this.#stop(doomed), ...others.map(({ layer }) => this.stop(layer))]);
+      await removeTree(doomed);
+    });
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    await Promise.all(this.#queues.values());
+    for (const sandbox of this.#live.values()) sandbox.release();
+    this.#live.clear();
+    this.#host.egress.close();
+  }
+
+  async #stop(layer: string): Promise<void> {
+    const sandbox = this.#live.get(layer);
+    if (sandbox) await sandbox.stop();
+    else if (existsSync(this.#bundleOf(layer))) await destroyContainers(this.#bundleOf(layer));
+    this.#live.delete(layer);
+  }
+
+  #bundleOf(layer: string): string {
+    return join(this.#bundles, createHash("sha256").update(layer).digest("hex").slice(0, 20));
+  }
+
+  async #inOrder<Result>(
+    folder: string,
+    call: (layer: string) => Promise<Result>,
+  ): Promise<Result> {
+    if (this.#isClosed) {
+      throw new BerthError("sandboxes-closed", "This server is shutting down. Try again shortly.");
+    }
+    const layer = resolve(folder);
+    const result = (this.#queues.get(layer) ?? Promise.resolve()).then(() => call(layer));
+    const settled = Promise.allSettled([result]).then(() => {
+      if (this.#queues.get(layer) === settled) this.#queues.delete(layer);
+    });
+    this.#queues.set(layer, settled);
+    return result;
+  }
+}

@@ -1,0 +1,70 @@
+import { chmod, mkdir, readdir, realpath, rm } from "node:fs/promises";
+import { basename, dirname, join, resolve } from "node:path";
+import type { Sandboxes, SandboxesOptions } from "./contract.ts";
+import { openEgress } from "./egress/egress.ts";
+import { destroyContainers, findContainers, requireRunsc } from "./gvisor-runsc-driver.ts";
+import { LiveSandbox, type SandboxHost } from "./live-sandbox.ts";
+import { describeNodeInstall } from "./node-install.ts";
+import { prepareRootFileSystem } from "./root-file-system.ts";
+import { GvisorSandboxes } from "./sandboxes.ts";
+
+/** Processes are found by this path, so every way to spell the folder must give the same one. */
+async function statePaths(given: string) {
+  const folder = await realpath(given).catch(() => resolve(given));
+  return { folder, bundles: join(folder, "running"), roots: join(folder, "roots") };
+}
+
+/**
+ * Opens the sandboxes of a state folder, and adopts those that still run. One process at a time
+ * may hold a folder open.
+ *
+ * @example
+ * const sandboxes = await openSandboxes({ folder: join(data, "sandboxes") });
+ * const sandbox = await sandboxes.wake({ layer, snapshot });
+ */
+export async function openSandboxes(options: SandboxesOptions): Promise<Sandboxes> {
+  const { log, env = process.env } = options;
+  const runsc = await requireRunsc(options.runsc);
+  await mkdir(join(options.folder, "running"), { recursive: true, mode: 0o700 });
+  const { folder, bundles, roots } = await statePaths(options.folder);
+  // The sockets in it are open to all, for the guests' sake.
+  await chmod(bundles, 0o700);
+
+  const node = describeNodeInstall();
+  const egress = await openEgress({ folder, env, node, log });
+  const { caBundle } = egress;
+  const root = prepareRootFileSystem({ folder: roots, node, caBundle, secrets: [dirname(folder)] });
+  const host = { runsc, root, egress };
+  const adopted = await adoptRunning(host, bundles);
+  if (adopted.length > 0) log?.info({ sandboxes: adopted.length }, "Adopted running sandboxes");
+
+  const rootsInUse = [root.folder, ...adopted.map(({ rootFolder }) => rootFolder)];
+  for (const name of await readdir(roots)) {
+    if (rootsInUse.some((used) => basename(used) === name)) continue;
+    await rm(join(roots, name), { recursive: true, force: true });
+  }
+  return new GvisorSandboxes(host, bundles, adopted, log);
+}
+
+/** Clears away the bundles of sandboxes that have ended, or whose layer is gone. */
+async function adoptRunning(host: SandboxHost, bundles: string): Promise<LiveSandbox[]> {
+  const running = findContainers(bundles);
+  const adopted: LiveSandbox[] = [];
+  for (const name of new Set([...running, ...(await readdir(bundles))])) {
+    const bundle = join(bundles, name);
+    const sandbox = running.has(name) && (await LiveSandbox.adopt(host, bundle).catch(() => {}));
+    if (sandbox) adopted.push(sandbox);
+    else await destroyContainers(bundle);
+  }
+  return adopted;
+}
+
+/** Ends every sandbox and mount of a folder that no server holds, and answers how many ran. */
+export async function stopAllSandboxes(
+  options: Pick<SandboxesOptions, "folder" | "runsc">,
+): Promise<number> {
+  const { bundles } = await statePaths(options.folder);
+  const { size } = findContainers(bundles);
+  await destroyContainers(bundles);
+  return size;
+}
