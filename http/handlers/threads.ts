@@ -3,7 +3,7 @@ import { BerthError, toFailure } from "../../actors/error.ts";
 import { type AttachDecision, decideAttach, unbound } from "../../machines/decide-attach.ts";
 import { present } from "../../machines/narrowing.ts";
 import type { Tip } from "../../machines/repository.ts";
-import { commandUser } from "../../sandbox/index.ts";
+import { sandboxUser } from "../../sandbox/index.ts";
 import { type BindingView, threadsPerPage } from "../../workers/bindings.ts";
 import type { Repositories } from "../../workers/runner/repositories.ts";
 import type { Output } from "../contract/operations.ts";
@@ -27,7 +27,7 @@ export const threads: Handlers<"attach" | "detach" | "threads"> = {
       workspace: "/workspace",
       ref: workspace.ref,
       sha: workspace.sha,
-      user: commandUser,
+      user: sandboxUser,
       recreated: binding.outcome.recreated ?? false,
       reconciled,
       deps: reconciled ? "reconcile" : installs ? "snapshot" : "none",
