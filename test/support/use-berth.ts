@@ -1,4 +1,4 @@
-import { afterAll, expect } from "vitest";
+import { afterAll, expect, vi } from "vitest";
 import { processesUsing, startBerth } from "./berth.ts";
 import { removeScratch } from "./repository.ts";
 
@@ -7,7 +7,7 @@ export async function useBerth(options = {}) {
   const berth = await startBerth(options);
   afterAll(async () => {
     await berth.stop();
-    await expect.poll(() => processesUsing(berth.data)).toEqual([]);
+    await vi.waitFor(() => expect(processesUsing(berth.data)).toEqual([]));
     removeScratch();
   });
   return berth;
