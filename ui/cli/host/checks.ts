@@ -55,6 +55,7 @@ async function checkRedisAt(url: string): Promise<HostCheck> {
   const redis = new Redis(url, {
     lazyConnect: true,
     retryStrategy: null,
+    disconnectTimeout: 0,
     connectTimeout: answerTimeoutMs,
     commandTimeout: answerTimeoutMs,
   });

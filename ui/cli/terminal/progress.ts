@@ -1,5 +1,5 @@
 import { styleText } from "node:util";
-import { harmless, note, oneLine } from "./output.ts";
+import { note, oneLine } from "./output.ts";
 
 /** Shows long work on stderr, one step at a time. */
 export interface Progress {
@@ -42,11 +42,16 @@ export function elapsedSince(startMs: number): string {
   return `${((performance.now() - startMs) / 1000).toFixed(1)} s`;
 }
 
+/** A line as a terminal would leave it: a meter that redraws itself shows only its last state. */
+function lastDrawn(line: string): string {
+  return line.split("\r").findLast(Boolean) ?? "";
+}
+
 function plainProgress(): Progress {
-  let isMidLine = false;
+  let unfinished = "";
   const finishLine = () => {
-    if (isMidLine) stderr.write("\n");
-    isMidLine = false;
+    if (unfinished) note(lastDrawn(unfinished));
+    unfinished = "";
   };
   return {
     step(name, detail) {
@@ -54,9 +59,10 @@ function plainProgress(): Progress {
       note(`==> ${name}${detail ? `: ${detail}` : ""}`);
     },
     output(text) {
-      const plain = harmless(text);
-      stderr.write(plain);
-      if (plain) isMidLine = !plain.endsWith("\n");
+      const lines = (unfinished + text).split("\n");
+      unfinished = lines.pop() ?? "";
+      if (lines.length > 0) note(lines.map(lastDrawn).join("\n"));
+      if (unfinished.length > tailCharacters) finishLine();
     },
     end: finishLine,
   };
@@ -84,10 +90,11 @@ function liveProgress(): Progress {
     if (!current) return;
     const frame = spinner.charAt(Math.floor(performance.now() / frameMs) % spinner.length);
     const room = Math.max(1, Math.min(tailLines, (stderr.rows || Infinity) - 2));
-    const lines = harmless(tail)
+    const lines = tail
       .split("\n")
+      .map((line) => oneLine(lastDrawn(line)))
       .filter((line) => line.trim());
-    const shown = lines.slice(-room).map((line) => paint("dim", `  ${oneLine(line)}`));
+    const shown = lines.slice(-room).map((line) => paint("dim", `  ${line}`));
     draw([heading(paint("cyan", frame)), ...shown]);
   };
 
