@@ -114,10 +114,9 @@ function renamed(source: Source, name: string, githubUrl: string): Source {
   if (!named) {
     throw usageError(`--name "${name}" must be name or owner/name, in letters, digits and . _ -`);
   }
-  const origin = source.url
-    ? source
-    : sourceOf(`${githubUrl.replace(/\/$/, "")}/${source.owner}/${source.name}`);
-  return { ...origin, ...named };
+  // The server would look for a slug under its new name.
+  const url = source.url ?? `${githubUrl.replace(/\/$/, "")}/${source.owner}/${source.name}.git`;
+  return { ...named, url, identity: sourceOf(url).identity };
 }
 
 async function follow(client: Client, resource: string, onLeaving: string): Promise<Settled> {
