@@ -40,7 +40,8 @@ try {
 
 async function demonstrate(onboardArguments: string[]): Promise<void> {
   const startMs = performance.now();
-  const { url } = await berth<{ url: string }>(["serve", "--port", "0", "--log-level", "error"]);
+  const settings = ["--port=0", `--spares=${threadCount}`, "--log-level=error"];
+  const { url } = await berth<{ url: string }>(["serve", ...settings]);
   console.log(`Started Berth in ${elapsedSince(startMs)}, with its data in ${scratch}`);
 
   const onboardMs = performance.now();
