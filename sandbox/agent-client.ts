@@ -8,7 +8,7 @@ import { checkCommand, checkPath } from "./call-checks.ts";
 import type { Command, CommandEvent, FileOptions, Sandbox } from "./contract.ts";
 import { digestExecId, type ExecLedger } from "./exec-ledger.ts";
 import { guestPaths } from "./guest/layout.ts";
-import { encodeFrame, encodeMessage, type Request } from "./guest/wire.ts";
+import { encodeFrame, encodeMessage, type Request, rehearsalId } from "./guest/wire.ts";
 
 const contentFrameBytes = 1024 * 1024;
 
@@ -20,6 +20,7 @@ export class AgentClient implements Sandbox {
   readonly #ledger: ExecLedger;
   /** Commands on their way to the agent. A join or kill waits, or it could overtake them. */
   readonly #launching = new Map<string, Promise<unknown>>();
+  #hasRunCommand = false;
 
   constructor(link: AgentLink, ledger: ExecLedger) {
     this.#link = link;
@@ -29,6 +30,7 @@ export class AgentClient implements Sandbox {
   async *exec(command: Command, signal?: AbortSignal): AsyncGenerator<CommandEvent, void> {
     const launch = checkCommand(command);
     const id = digestExecId(command.execId);
+    this.#hasRunCommand = true;
     // The connection comes first, so that a sandbox that has died does not use up the id.
     const socket = await this.#link.take();
     const hangUp = (): void => void socket.destroy();
@@ -100,6 +102,14 @@ export class AgentClient implements Sandbox {
     } finally {
       socket.destroy();
     }
+  }
+
+  /** Runs an empty command, so that the first real one finds the agent's code compiled. */
+  async rehearse(): Promise<void> {
+    if (this.#hasRunCommand) return;
+    const launch = { command: "echo", env: {}, timeoutMs: 10_000 };
+    const { answers } = await this.#open({ op: "exec", id: rehearsalId, launch });
+    for await (const _ of answers);
   }
 
   /** Asks the agent to exit, which ends the sandbox in good order. */

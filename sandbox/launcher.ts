@@ -1,4 +1,5 @@
 import { guestPaths, sandboxUserId } from "./guest/layout.ts";
+import { residentShellPath } from "./shell-scripts.ts";
 
 const pick = (x64: number, arm64: number): number => (process.arch === "arm64" ? arm64 : x64);
 
@@ -18,21 +19,10 @@ const sys = {
   unshare: pick(272, 97),
 };
 
-/**
- * What a waiting bash runs: it reads a script from descriptor 3, says that it has it, and
- * evaluates it. One line, so that the command's line numbers are its own.
- */
-export const waitingShell = [
-  "LC_ALL=C read -r -N 999999999 -u 3 BERTH_SCRIPT",
-  "echo >&3",
-  "exec 3>&-",
-  'eval "unset BERTH_SCRIPT; $BERTH_SCRIPT"',
-].join("; ");
-
 export const launcherPath = `${guestPaths.code}/launcher.pl`;
 
 /**
- * A sandbox's first process. Arguments: `rootless` or `root`, the waiting shell's script, then the
+ * A sandbox's first process. Arguments: `rootless` or `root`, then the
  * agent's command line. For each 32-bit number that the agent writes to its descriptor 3, it forks
  * a shell into the control group of that number. It writes `<pid> <wait status>` to the agent's descriptor 4 for each process that ends.
  *
@@ -42,7 +32,7 @@ export const launcherPath = `${guestPaths.code}/launcher.pl`;
  */
 export const launcher = String.raw`
 use strict;
-my ($mode, $waiting_shell, @agent) = @ARGV;
+my ($mode, @agent) = @ARGV;
 my $user = ${sandboxUserId};
 $0 = "berth-init";
 
@@ -61,7 +51,7 @@ sub hand_down {
   call(${sys.close}, $_ + 0) for @copies;
 }
 
-mkdir $_ for "${guestPaths.pipes}", "${guestPaths.groups}";
+mkdir $_ for "${guestPaths.shells}", "${guestPaths.groups}";
 call(${sys.mount}, "none", "${guestPaths.groups}", "cgroup", 0, "job");
 
 # Without root, the host lends one uid, which gVisor knows as 0 and which owns every file. A user
@@ -79,7 +69,7 @@ if ($mode eq "rootless") {
   wait;
   become(0);
 }
-chown $user, $user, "${guestPaths.pipes}";
+chown $user, $user, "${guestPaths.shells}";
 chown(0, 0, "${guestPaths.service}") && chmod(0750, "${guestPaths.service}") or die "service: $!";
 
 pipe(my $orders, my $order);
@@ -128,19 +118,20 @@ sub start_shell {
   mkdir "${guestPaths.groups}/$group";
   put("${guestPaths.groups}/$group/cgroup.procs", $pid);
   for ([\*STDOUT, "stdout"], [\*STDERR, "stderr"]) {
-    my ($stream, $path) = ($_->[0], "${guestPaths.pipes}/$pid.$_->[1]");
+    my ($stream, $path) = ($_->[0], "${guestPaths.shells}/$pid.$_->[1]");
     call(${sys.mknodat}, -100, $path, 0010600, 0);    # S_IFIFO
     chown $user, $user, $path;
     open(my $reader, "+<", $path) or die "$path: $!";    # or the next open would block
     open($stream, ">", $path) or die "$path: $!";
   }
+  open(my $script, "+>", "${guestPaths.shells}/$pid.script") or die "script: $!";
+  chown $user, $user, $script;
   open(STDIN, "<", "/dev/null");
   socket(my $socket, 1, 1, 0);    # AF_UNIX, SOCK_STREAM
   connect($socket, pack("S Z*", 1, "${guestPaths.shellSocket}")) or die "connect: $!";
-  syswrite $socket, "$pid $group";
+  syswrite $socket, "forked $pid $group\n";
   become($user);
-  chdir "${guestPaths.workspace}";
-  hand_down($socket);
-  exec "bash", "--norc", "-c", $waiting_shell or die "bash: $!";
+  hand_down($socket, $script);
+  exec "/bin/bash", "${residentShellPath}" or die "bash: $!";
 }
 `;

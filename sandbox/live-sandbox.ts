@@ -37,6 +37,9 @@ const loggedTailLength = 2000;
 
 const adoptionPollMs = 500;
 
+/** A sandbox that has no command by then is a spare, with time to warm up. */
+const rehearsalDelayMs = 10;
+
 /** The host's side of one sandbox, from its boot or adoption to its end. */
 export class LiveSandbox {
   readonly client: AgentClient;
@@ -71,7 +74,10 @@ export class LiveSandbox {
       const { ended } = await startContainer(runsc, boot);
       ended.then(() => sandbox.#link.refuseCalls());
       await sandbox.#link.settled;
-      if (!sandbox.isGone) return sandbox;
+      if (!sandbox.isGone) {
+        setTimeout(() => sandbox.client.rehearse().catch(() => {}), rehearsalDelayMs);
+        return sandbox;
+      }
       await sandbox.stop();
       const logged = (await ended).trim().slice(-loggedTailLength) || "it gave no reason";
       throw new BerthError(

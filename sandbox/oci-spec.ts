@@ -1,6 +1,6 @@
 import { guestPaths, sandboxUser } from "./guest/layout.ts";
 import { isRootless, systemPath } from "./host-tools.ts";
-import { launcherPath, waitingShell } from "./launcher.ts";
+import { launcherPath } from "./launcher.ts";
 import { layerPaths } from "./layer.ts";
 import { guestNodeBin } from "./node-install.ts";
 import { guestHostname, type RootFileSystem } from "./root-file-system.ts";
@@ -37,11 +37,10 @@ const refuseKillingAll = {
 
 const openFilesLimit = 65_536;
 
-/** A small young generation and one helper thread keep the agent light, and quick to start. */
+/** Each thread is slow to start here. V8 flags would void Node's built-in code cache. */
 const agentCommand = [
   `${guestNodeBin}/node`,
   "--v8-pool-size=1",
-  "--max-semi-space-size=2",
   `${guestPaths.code}/sandbox/guest/agent.js`,
 ];
 
@@ -84,7 +83,7 @@ export function ociSpec({
     hostname: guestHostname,
     root: { path: root.folder, readonly: true },
     process: {
-      args: ["perl", launcherPath, mode, waitingShell, ...agentCommand, ...loopbackTargets],
+      args: ["perl", launcherPath, mode, ...agentCommand, ...loopbackTargets],
       cwd: "/",
       env: Object.entries(environment).map(([name, value]) => `${name}=${value}`),
       user: { uid: 0, gid: 0, umask: 0o022 },

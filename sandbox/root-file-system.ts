@@ -6,6 +6,12 @@ import { fileURLToPath } from "node:url";
 import { guestPaths, sandboxUser, sandboxUserId } from "./guest/layout.ts";
 import { launcher, launcherPath } from "./launcher.ts";
 import type { NodeInstall } from "./node-install.ts";
+import {
+  commandShell,
+  commandShellPath,
+  residentShell,
+  residentShellPath,
+} from "./shell-scripts.ts";
 
 /** What every sandbox sees around its layer. All of it is read-only. */
 export interface RootFileSystem {
@@ -54,6 +60,8 @@ const generatedFiles = {
   ],
   [`${guestPaths.code}/package.json`]: ['{ "type": "module" }'],
   [launcherPath]: [launcher],
+  [residentShellPath]: [residentShell],
+  [commandShellPath]: [commandShell],
 };
 
 export interface RootOptions {
@@ -127,7 +135,7 @@ function plant(tree: Tree, target: string): void {
       fs.symlinkSync(entry.link, path);
     } else {
       fs.writeFileSync(path, entry.content);
-      fs.chmodSync(path, 0o644);
+      fs.chmodSync(path, guestPath === commandShellPath ? 0o755 : 0o644);
     }
   }
   fs.renameSync(draft, target);

@@ -9,8 +9,8 @@ import { Execution } from "./execution.ts";
 import { dialHost } from "./host-socket.ts";
 import { loadResult } from "./journal.ts";
 import { sandboxUserId, socketNames } from "./layout.ts";
-import { startShells } from "./shells.ts";
-import { encodeMessage, type Frame, type Request, readFrames } from "./wire.ts";
+import { startShellPool } from "./shell-pool.ts";
+import { encodeMessage, type Frame, type Request, readFrames, rehearsalId } from "./wire.ts";
 
 /** Connections that wait at the host, so that a call never pays for one. */
 const idleConnectionCount = 2;
@@ -30,7 +30,7 @@ async function serve(
       await executions.get(request.id)?.kill();
       return done();
     case "running":
-      return done(executions.size);
+      return done(executions.size - Number(executions.has(rehearsalId)));
     case "read":
       return (await import("./files.ts")).readFile(request, host);
     case "write":
@@ -88,6 +88,6 @@ process.setgroups?.([0]);
 process.setegid?.(sandboxUserId);
 process.seteuid?.(sandboxUserId);
 
+startShellPool();
 bridgeEgress(process.argv.slice(2));
-await startShells();
 for (let count = 0; count < idleConnectionCount; count++) offerConnections();

@@ -1,13 +1,10 @@
-import { closeSync } from "node:fs";
 import type { Socket } from "node:net";
 import { saveResult } from "./journal.ts";
-import { OutputPipe } from "./output-pipe.ts";
-import { type Shell, takeShell } from "./shells.ts";
+import type { OutputPipe } from "./output-pipe.ts";
+import type { Shell } from "./shell.ts";
+import { returnShell, takeShell } from "./shell-pool.ts";
 import { Transcript } from "./transcript.ts";
 import { encodeFrame, encodeMessage, type Launch, type StreamName } from "./wire.ts";
-
-/** How long output may trail the shell's exit, as that of `> >(tee log)` does. */
-const trailingOutputMs = 100;
 
 /** What `timeout` exits with. */
 const timedOutExitCode = 124;
@@ -16,13 +13,15 @@ const timedOutExitCode = 124;
 export class Execution {
   /** Resolves when the result is in the journal and on its way to the listeners. */
   readonly finished: Promise<void>;
-  readonly #shell: Promise<Shell>;
+  readonly #started: Promise<{ shell: Shell; exitCode: Promise<number> }>;
   readonly #transcript = new Transcript();
   readonly #listeners = new Set<Socket>();
   #pipes: OutputPipe[] = [];
+  #killing: Promise<void> | undefined;
+  #hasExited = false;
 
   constructor(id: string, launch: Launch) {
-    this.#shell = startInShell(launch);
+    this.#started = this.#start(launch);
     this.finished = this.#supervise(id, launch.timeoutMs);
   }
 
@@ -40,49 +39,52 @@ export class Execution {
   }
 
   async kill(): Promise<void> {
-    await (await this.#shell).group.kill();
+    const { shell } = await this.#started;
+    // After the exit, the group may be another command's.
+    if (!this.#hasExited) this.#killing ??= shell.group.kill();
+    await this.finished;
+  }
+
+  /** A waiting shell is the commands' user's own, so `pkill bash` may have taken it. */
+  async #start(launch: Launch): Promise<{ shell: Shell; exitCode: Promise<number> }> {
+    for (;;) {
+      const shell = await takeShell();
+      const { stdout, stderr } = shell.pipes;
+      this.#pipes = [stdout, stderr];
+      stdout.listen((data) => this.#publish("stdout", data));
+      stderr.listen((data) => this.#publish("stderr", data));
+      const started = await shell.start(launch);
+      if (started) return { shell, ...started };
+    }
   }
 
   async #supervise(id: string, timeoutMs: number): Promise<void> {
-    const shell = await this.#shell;
-    let killedAtLimit: Promise<void> | undefined;
+    const { shell, exitCode: exited } = await this.#started;
+    let timedOut = false;
     const limit = setTimeout(() => {
-      killedAtLimit = this.kill();
+      timedOut = true;
+      this.kill();
     }, timeoutMs);
-    this.#pipes = (["stdout", "stderr"] as const).map(
-      (stream) => new OutputPipe(shell.pipes[stream], (data) => this.#publish(stream, data)),
-    );
-
-    const exitCode = await shell.exitCode;
+    const exitCode = await exited;
+    this.#hasExited = true;
     clearTimeout(limit);
-    await killedAtLimit;
-    await this.#finishOutput();
+    await this.#killing;
+    const isReusable = await shell.finish();
+    this.#pipes = [];
 
-    const timedOut = killedAtLimit !== undefined;
     const exit = encodeMessage({
       type: "exit",
       exitCode: timedOut ? timedOutExitCode : exitCode,
       timedOut,
     });
     try {
-      saveResult(id, Buffer.concat([...this.#transcript.frames(), exit]));
+      saveResult(id, [...this.#transcript.frames(), exit]);
     } catch (error) {
       // A full disk costs a later replay, and must not cost the listeners their result too.
       console.error(error);
     }
     for (const listener of this.#listeners) listener.end(exit);
-    shell.group.release();
-  }
-
-  async #finishOutput(): Promise<void> {
-    await new Promise<void>((resolve) => {
-      const patience = setTimeout(resolve, trailingOutputMs);
-      Promise.all(this.#pipes.map((pipe) => pipe.ended)).then(() => {
-        clearTimeout(patience);
-        resolve();
-      });
-    });
-    for (const pipe of this.#pipes.splice(0)) pipe.finish();
+    if (isReusable) returnShell(shell);
   }
 
   #publish(stream: StreamName, data: Buffer): void {
@@ -94,17 +96,7 @@ export class Execution {
   }
 
   #pace(): void {
-    const congested = [...this.#listeners].some((listener) => listener.writableNeedDrain);
-    for (const pipe of this.#pipes) pipe.setPaused(congested);
-  }
-}
-
-/** A waiting shell is the commands' user's own, so `pkill bash` may have taken it. */
-async function startInShell(launch: Launch): Promise<Shell> {
-  for (;;) {
-    const shell = await takeShell();
-    if (await shell.run(launch)) return shell;
-    for (const pipe of Object.values(shell.pipes)) closeSync(pipe);
-    shell.group.release();
+    const isCongested = [...this.#listeners].some((listener) => listener.writableNeedDrain);
+    for (const pipe of this.#pipes) pipe.setPaused(isCongested);
   }
 }

@@ -1,42 +1,70 @@
-import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { guestPaths } from "./layout.ts";
 
-/** Past either bound, the oldest results go. */
-const journalLimit = { results: 1024, bytes: 32 * 1024 * 1024 };
+/**
+ * Finished commands' results are appended to numbered segments, since making a file costs more
+ * than a short command. Each boot starts a segment, so a record that was cut off is always last.
+ */
+const segmentBytes = 4 * 1024 * 1024;
 
-/** The size of each kept result, oldest first. Read at the first save, which keeps boot short. */
-let sizes: Map<string, number> | undefined;
-let totalBytes = 0;
+/** Past either bound, the oldest segments go. */
+const journalLimit = { segments: 256, bytes: 32 * 1024 * 1024 };
 
-const pathOf = (id: string): string => `${guestPaths.journal}/${id}`;
+/** A record is an id, a 32-bit length, and the frames that replay the command. */
+const idBytes = 32;
+const headerBytes = idBytes + 4;
 
-/** Keeps a finished command's frames in the layer. */
-export function saveResult(id: string, frames: Buffer): void {
-  sizes ??= listResults();
-  for (const [oldest, bytes] of sizes) {
-    if (sizes.size < journalLimit.results && totalBytes + frames.length <= journalLimit.bytes)
-      break;
-    rmSync(pathOf(oldest), { force: true });
-    sizes.delete(oldest);
-    totalBytes -= bytes;
-  }
-  writeFileSync(pathOf(id), frames);
-  sizes.set(id, frames.length);
-  totalBytes += frames.length;
+let current: { descriptor: number; bytes: number } | undefined;
+
+export function saveResult(id: string, frames: readonly Buffer[]): void {
+  const record = Buffer.concat([Buffer.alloc(headerBytes), ...frames]);
+  record.write(id, 0, idBytes);
+  record.writeUInt32BE(record.length - headerBytes, idBytes);
+  if (!current || current.bytes >= segmentBytes) current = startSegment();
+  const { bytes } = current;
+  // If the write fails halfway, the segment counts as full.
+  current.bytes = segmentBytes;
+  writeFileSync(current.descriptor, record);
+  current.bytes = bytes + record.length;
 }
 
 export function loadResult(id: string): Buffer | undefined {
-  try {
-    return readFileSync(pathOf(id));
-  } catch {
-    return undefined;
+  for (const number of segmentsNewestFirst()) {
+    const segment = readFileSync(pathOf(number));
+    for (let start = 0; start + headerBytes <= segment.length; ) {
+      const end = start + headerBytes + segment.readUInt32BE(start + idBytes);
+      const isWanted = segment.toString("latin1", start, start + idBytes) === id;
+      if (isWanted && end <= segment.length) return segment.subarray(start + headerBytes, end);
+      start = end;
+    }
   }
+  return undefined;
 }
 
-function listResults(): Map<string, number> {
-  const results = readdirSync(guestPaths.journal)
-    .map((id) => ({ id, stats: statSync(pathOf(id)) }))
-    .sort((a, b) => a.stats.mtimeMs - b.stats.mtimeMs);
-  totalBytes = results.reduce((sum, { stats }) => sum + stats.size, 0);
-  return new Map(results.map(({ id, stats }) => [id, stats.size]));
+const pathOf = (number: number): string => `${guestPaths.journal}/${number}`;
+
+function segmentsNewestFirst(): number[] {
+  return readdirSync(guestPaths.journal)
+    .map(Number)
+    .sort((a, b) => b - a);
+}
+
+function startSegment(): NonNullable<typeof current> {
+  const numbers = segmentsNewestFirst();
+  let keptBytes = segmentBytes;
+  for (const [age, number] of numbers.entries()) {
+    keptBytes += statSync(pathOf(number)).size;
+    if (keptBytes > journalLimit.bytes || age >= journalLimit.segments) rmSync(pathOf(number));
+  }
+  const descriptor = openSync(pathOf((numbers[0] ?? 0) + 1), "a");
+  if (current) closeSync(current.descriptor);
+  return { descriptor, bytes: 0 };
 }

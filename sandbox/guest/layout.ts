@@ -20,10 +20,10 @@ export const guestPaths = {
   /** The host's sockets, read-only. */
   sockets: `${service}/sockets`,
   journal: `${service}/journal`,
-  /** The output pipes of shells that the agent has yet to open. */
-  pipes: `${service}/pipes`,
+  /** The pipes and script files of new shells, until the agent has opened them. */
+  shells: `${service}/shells`,
   /** Where a new shell reports to the agent. */
-  shellSocket: `${service}/pipes/shells.sock`,
+  shellSocket: `${service}/shells/agent.sock`,
   /** One control group per command, inside gVisor's own kernel. */
   groups: `${service}/groups`,
 } as const;

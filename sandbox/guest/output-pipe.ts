@@ -6,23 +6,28 @@ const pipeCapacityBytes = 1024 * 1024;
 
 const scratch = Buffer.allocUnsafe(256 * 1024);
 
-/** The read end of a command's output. It buffers nothing, so what is unread is in the pipe. */
+/** The read end of a shell's output. It buffers nothing, so what is unread is in the pipe. */
 export class OutputPipe {
+  /** Resolves when the last process that could write to it has gone. */
   readonly ended: Promise<void>;
   readonly #descriptor: number;
   readonly #socket: Socket;
   #onData: ((data: Buffer) => void) | undefined;
 
-  constructor(descriptor: number, onData: (data: Buffer) => void) {
+  constructor(descriptor: number) {
     this.#descriptor = descriptor;
-    this.#onData = onData;
     const onread = { buffer: scratch, callback: (bytes: number) => this.#deliver(bytes) };
     const options = { fd: descriptor, writable: false, onread };
     this.#socket = new Socket(options as SocketConstructorOpts).on("error", () => {}).resume();
-    this.ended = new Promise((resolve) => this.#socket.once("end", resolve).once("close", resolve));
+    this.ended = new Promise((resolve) => this.#socket.once("close", resolve));
+  }
+
+  listen(onData: (data: Buffer) => void): void {
+    this.#onData = onData;
   }
 
   setPaused(paused: boolean): void {
+    if (!this.#onData) return;
     if (paused) this.#socket.pause();
     else this.#socket.resume();
   }

@@ -10,7 +10,6 @@ let groupCount = 0;
 /** Every process that one shell started. It is a control group, which `setsid` does not leave. */
 export class ProcessGroup {
   readonly #number: number;
-  #isReleased = false;
 
   constructor(number: number) {
     this.#number = number;
@@ -21,7 +20,7 @@ export class ProcessGroup {
     // Two looks for each release keep the list no longer than its groups that are in use.
     for (let looks = Math.min(released.length, 2); looks > 0; looks--) {
       const group = released.shift() as ProcessGroup;
-      if (group.#members().length === 0) return group.#number;
+      if (group.members().length === 0) return group.#number;
       released.push(group);
     }
     return groupCount++;
@@ -29,9 +28,7 @@ export class ProcessGroup {
 
   /** Kills in rounds, since a process may fork between the listing and its death. */
   async kill(): Promise<void> {
-    while (!this.#isReleased) {
-      const pids = this.#members();
-      if (pids.length === 0) return;
+    for (let pids = this.members(); pids.length > 0; pids = this.members()) {
       for (const pid of pids) {
         try {
           process.kill(pid, "SIGKILL");
@@ -45,11 +42,10 @@ export class ProcessGroup {
 
   /** Lets another shell have the group, once it is empty. */
   release(): void {
-    this.#isReleased = true;
     released.push(this);
   }
 
-  #members(): number[] {
+  members(): number[] {
     const listing = readFileSync(`${guestPaths.groups}/${this.#number}/cgroup.procs`, "utf8");
     return listing.match(/\d+/g)?.map(Number) ?? [];
   }

@@ -20,6 +20,9 @@ export type Request =
   | { op: "write"; path: string; root: string }
   | { op: "stop" };
 
+/** The id of the command that warms a new sandbox up. It is nobody's work. */
+export const rehearsalId = "rehearsal";
+
 export type StreamName = "stdout" | "stderr";
 
 export type Reply =

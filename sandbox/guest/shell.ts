@@ -1,0 +1,133 @@
+import { closeSync, constants, ftruncateSync, openSync, unlinkSync, writeSync } from "node:fs";
+import type { Socket } from "node:net";
+import { guestPaths } from "./layout.ts";
+import { OutputPipe } from "./output-pipe.ts";
+import type { ProcessGroup } from "./process-group.ts";
+import type { Launch, StreamName } from "./wire.ts";
+
+/** How long output may trail a command's exit, as that of `> >(tee log)` does. */
+const trailingOutputMs = 100;
+
+/** A shell that takes this long to pick up a command has been stopped by a signal. */
+const startLimitMs = 10_000;
+
+const killedExitCode = 137;
+
+/** The commands whose shell was killed under them, by pid. The launcher reports their exits. */
+const orphans = new Map<number, (exitCode: number) => void>();
+
+export function reportExit(pid: number, exitCode: number): void {
+  orphans.get(pid)?.(exitCode);
+}
+
+/**
+ * A resident bash of the commands' user, with pipes and a process group of its own. It runs one
+ * command at a time, each in a fresh copy of itself that it has forked beforehand.
+ * `shell-scripts.ts` is the other end of the conversation.
+ */
+export class Shell {
+  readonly group: ProcessGroup;
+  readonly pipes: Readonly<Record<StreamName, OutputPipe>>;
+  readonly #pid: number;
+  readonly #socket: Socket;
+  readonly #script: number;
+  #commandPid = 0;
+  #isRetired = false;
+  #onStart: (hasStarted: boolean) => void = () => {};
+  #onExit: (exitCode: number) => void = () => {};
+
+  constructor(pid: number, group: ProcessGroup, socket: Socket) {
+    const pipe = (name: StreamName): OutputPipe =>
+      new OutputPipe(takeFile(`${pid}.${name}`, constants.O_RDONLY | constants.O_NONBLOCK));
+    this.#pid = pid;
+    this.#socket = socket;
+    this.#script = takeFile(`${pid}.script`, constants.O_WRONLY);
+    this.group = group;
+    this.pipes = { stdout: pipe("stdout"), stderr: pipe("stderr") };
+    socket.once("close", () => this.#lose());
+  }
+
+  /** Handles one line from the shell. */
+  hear(word: string, number: number): void {
+    if (word === "started") {
+      this.#commandPid = number;
+      orphans.set(number, this.#onExit);
+    }
+    this.#onStart(word === "started");
+    if (word !== "exited") return;
+    if (this.#commandPid) this.#onExit(number);
+    else this.#socket.destroy();
+  }
+
+  /** Answers undefined if the shell died before it had the command, which then never ran. */
+  async start(launch: Launch): Promise<{ exitCode: Promise<number> } | undefined> {
+    if (this.#socket.destroyed) return undefined;
+    const exitCode = new Promise<number>((resolve) => {
+      this.#onExit = resolve;
+    });
+    writeSync(this.#script, script(launch), 0);
+    this.#socket.write("\n");
+    const limit = setTimeout(() => this.group.kill(), startLimitMs);
+    const hasStarted = await new Promise<boolean>((resolve) => {
+      this.#onStart = resolve;
+    });
+    clearTimeout(limit);
+    return hasStarted ? { exitCode } : undefined;
+  }
+
+  /** Delivers the last of a command's output, and answers whether the shell can run another. */
+  async finish(): Promise<boolean> {
+    const pipes = Object.values(this.pipes);
+    const isReusable = !this.#socket.destroyed && this.group.members().join() === `${this.#pid}`;
+    if (!isReusable) {
+      this.retire();
+      const patience = new Promise((resolve) => setTimeout(resolve, trailingOutputMs));
+      await Promise.race([patience, Promise.all(pipes.map((pipe) => pipe.ended))]);
+    }
+    for (const pipe of pipes) pipe.finish();
+    orphans.delete(this.#commandPid);
+    this.#commandPid = 0;
+    return isReusable;
+  }
+
+  /** Has the next copy forked. The last command's environment is not left for it to read. */
+  rearm(): void {
+    if (this.#isRetired) return;
+    ftruncateSync(this.#script);
+    this.#socket.write("\n");
+  }
+
+  /** The shell exits, and leaves its pipes and group to whatever its last command left running. */
+  retire(): void {
+    if (this.#isRetired) return;
+    this.#isRetired = true;
+    this.#socket.destroy();
+    closeSync(this.#script);
+    this.group.release();
+  }
+
+  #lose(): void {
+    this.#onStart(false);
+    if (!this.#commandPid) {
+      this.retire();
+    } else if (!this.group.members().includes(this.#commandPid)) {
+      // Unless the launcher reports otherwise, the command was killed with its shell.
+      setTimeout(this.#onExit, trailingOutputMs, killedExitCode);
+    }
+  }
+}
+
+function takeFile(name: string, flags: number): number {
+  const path = `${guestPaths.shells}/${name}`;
+  const descriptor = openSync(path, flags);
+  unlinkSync(path);
+  return descriptor;
+}
+
+/** The variables go on the command's first line, which keeps its line numbers. */
+function script({ command, env }: Launch): string {
+  const quote = (value: string): string =>
+    `$'${value.replace(/['\\]/g, "\\$&").replaceAll("\n", "\\n")}'`;
+  const exports = Object.entries(env).map(([name, value]) => `export ${name}=${quote(value)}; `);
+  return exports.join("") + command;
+}
