@@ -16,7 +16,7 @@ const restockDelayMs = 20;
 const spares: Shell[] = [];
 const takers: ((shell: Shell) => void)[] = [];
 let orderedCount = 0;
-let restocking: NodeJS.Timeout | undefined;
+let isRestocking = false;
 
 export function startShellPool(): void {
   createServer(greet).listen(guestPaths.shellSocket);
@@ -28,10 +28,7 @@ export function startShellPool(): void {
 }
 
 export function takeShell(): Promise<Shell> {
-  restocking ??= setTimeout(() => {
-    restocking = undefined;
-    stock(spareShells.least);
-  }, restockDelayMs);
+  restockSoon();
   const spare = spares.shift();
   if (spare) return Promise.resolve(spare);
   return new Promise((resolve) => {
@@ -50,6 +47,15 @@ function offer(shell: Shell): void {
   if (taker) taker(shell);
   else if (spares.length < spareShells.most) spares.push(shell);
   else shell.retire();
+}
+
+function restockSoon(): void {
+  if (isRestocking) return;
+  isRestocking = true;
+  setTimeout(() => {
+    isRestocking = false;
+    stock(spareShells.least);
+  }, restockDelayMs);
 }
 
 /** Orders shells until every taker will have one, with `spareCount` left over. */
