@@ -39,6 +39,7 @@ export type BatchRunner = (bundles: Bundle[], evaluated: () => void) => Promise<
 const maxBatchLetters = 512;
 /** Leaves room in a batch for other actors, and bounds the snapshots that one actor adds to it. */
 const maxBundleLetters = 64;
+const maxRunaways = 10_000;
 const maxWaitingChars = 32 * maxJsonChars;
 
 export const effectOf = (stimulus: Stimulus): string | undefined =>
@@ -51,6 +52,7 @@ export class Mailboxes {
   readonly #ready = { boxes: new Set<Mailbox>(), free: 2, batchLetters: maxBatchLetters };
   /** Actors whose last turn ran away go one at a time, so that they hold up one thread at most. */
   readonly #suspect = { boxes: new Set<Mailbox>(), free: 1, batchLetters: 1 };
+  readonly #runaways = new Set<string>();
   readonly #clock: Clock;
   readonly #limits: Limits;
   readonly #run: BatchRunner;
@@ -75,7 +77,7 @@ export class Mailboxes {
       if (!box) {
         box = { key, address, letters: [] };
         this.#boxes.set(key, box);
-        this.#ready.boxes.add(box);
+        this.#lineUp(box);
         this.#schedule();
       }
       const letter = { stimulus, resolve, reject };
@@ -172,8 +174,14 @@ export class Mailboxes {
     const box = this.#boxes.get(key) as Mailbox;
     box.letters.unshift(...letters);
     this.#count(letters, 1);
+    if (!ranAway) this.#runaways.delete(key);
+    else if (this.#runaways.size < maxRunaways) this.#runaways.add(key);
     if (box.letters.length === 0) this.#boxes.delete(key);
-    else (ranAway ? this.#suspect : this.#ready).boxes.add(box);
+    else this.#lineUp(box);
+  }
+
+  #lineUp(box: Mailbox): void {
+    (this.#runaways.has(box.key) ? this.#suspect : this.#ready).boxes.add(box);
   }
 }
 

@@ -1,7 +1,7 @@
 import type { AnyEventObject, StateValue } from "xstate";
 import type { Address, StoredSnapshot } from "../api.ts";
 import { type Catalog, type MachineDefinition, stepLane } from "../catalog.ts";
-import { eventToJson } from "../input.ts";
+import { checkName, eventToJson } from "../input.ts";
 import { fromOptionalJson, toJson, toOptionalJson } from "../json.ts";
 import {
   type ActorRecord,
@@ -25,6 +25,7 @@ export interface TurnSetting {
 /** The part of a record that readers do not see. */
 export interface Internals {
   historyValue: unknown;
+  order: unknown;
   children: unknown;
   timers: Timer[];
   /** The keys of the running steps. */
@@ -83,14 +84,14 @@ class RunningTurn {
 
     const steps = this.#collectSteps(tree);
     const timers = this.#collectTimers(tree);
-    const { value, context, output, historyValue, children } = tree.persist();
+    const { value, context, output, historyValue, order, children } = tree.persist();
     const tags = [...tagSet];
     const record: ActorRecord = {
       seq: (this.#record?.seq ?? 0) + 1,
       at: this.#setting.now,
       version: this.#definition.version,
       view: toJson({ value, context, tags, status, output }, "snapshot", isRef),
-      internals: toJson({ historyValue, children, timers, steps }, "snapshot", isRef),
+      internals: toJson({ historyValue, order, children, timers, steps }, "snapshot", isRef),
       labels: JSON.stringify([...statePaths(value).map(stateLabel), ...tags.map(tagLabel)]),
     };
     const awaited = new Set(awaitedKeys({ timers, steps }));
@@ -120,10 +121,10 @@ class RunningTurn {
 
   #snapshot(record: ActorRecord): StoredSnapshot {
     const { value, context, status, output } = JSON.parse(record.view);
-    const { historyValue, children } = this.#before as Internals;
+    const { historyValue, order, children } = this.#before as Internals;
     const stored = { value, context, status, output, historyValue, children };
     const { version, migrate } = this.#definition;
-    if (record.version === version || !migrate) return stored;
+    if (record.version === version || !migrate) return { ...stored, order };
     return { ...stored, ...migrate(stored, record.version) };
   }
 
@@ -183,6 +184,7 @@ class RunningTurn {
   }
 
   #start(effect: Omit<Effect, "attempt" | "redeliveries">): void {
+    checkName(effect.name, "An event's type");
     this.#started.push({ ...effect, attempt: 1, redeliveries: 0 });
   }
 }

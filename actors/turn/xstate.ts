@@ -89,6 +89,7 @@ export class ActorTree {
     // An actor takes its system from its parent, and reports errors there rather than throwing.
     const parent = { system: this.#system(scheduler, newId) };
     this.root = createActor(machine, { ...origin, id: machine.id, parent } as never) as never;
+    if ("snapshot" in origin) completeRestore(this.root, origin.snapshot);
   }
 
   start(): void {
@@ -142,7 +143,10 @@ export class ActorTree {
       const { id, src, systemId, _syncSnapshot: syncSnapshot } = child;
       return [id, { src, systemId, syncSnapshot, snapshot: this.persist(child) }];
     });
-    return { status, value, context, output, historyValue, children: Object.fromEntries(children) };
+    const isParallel = snapshot._nodes.some((node) => node.type === "parallel");
+    const order = isParallel ? snapshot._nodes.map((node) => node.id) : undefined;
+    const rest = { historyValue, order, children: Object.fromEntries(children) };
+    return { status, value, context, output, ...rest };
   }
 
   /** Turns the stored references in every context back into actors. */
@@ -181,6 +185,10 @@ export class ActorTree {
       _register: (_sessionId: string, ref: Ref) => {
         if (!ref._parent?.logic) return;
         if (typeof ref.src !== "string") throw unnamedChild(`The child "${ref.id}"`);
+        // XState files every child that is spawned without an id under "undefined".
+        const siblings: Record<string, unknown> = ref._parent.getSnapshot().children;
+        delete siblings.undefined;
+        siblings[ref.id] ??= ref;
         if (kindOf(ref.logic) !== "promise") return;
         ref.logic = { ...ref.logic, start: undefined, isStep: true } as AnyActorLogic;
       },
@@ -216,6 +224,23 @@ export function unnamedChild(subject: string): BerthError {
     "not-durable",
     `${subject} is spawned from inline logic, which cannot be found again after a restart. Name it in setup({ actors }).`,
   );
+}
+
+function completeRestore(ref: Ref, stored: StoredSnapshot): void {
+  const restored = ref.getSnapshot();
+  const { status, error, children, _nodes: nodes } = restored;
+  if (status === "error" && stored.status !== "error") throw error;
+  // The order in which parallel states were entered decides between their conflicting transitions.
+  const order = stored.order as string[] | undefined;
+  if (order?.length && order.length === nodes.length) {
+    nodes.sort((a, b) => order.indexOf(a.id) - order.indexOf(b.id));
+    restored.value = stored.value;
+  }
+  // XState drops a child that it cannot restore, and its parent would then wait forever.
+  for (const [id, { src, snapshot }] of Object.entries(stored.children ?? {})) {
+    if (children[id]) completeRestore(children[id], snapshot);
+    else throw new Error(`It still runs "${src}". Keep that in setup({ actors }), or migrate.`);
+  }
 }
 
 function childrenOf(ref: Ref): Ref[] {
