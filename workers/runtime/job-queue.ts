@@ -36,6 +36,8 @@ export class JobQueue implements Queue {
     await connect(redis);
     const queue = new JobQueue(redis, name, log);
     await Promise.all([queue.#queue.waitUntilReady(), queue.#worker.waitUntilReady()]);
+    // An empty job loads BullMQ's scripts into Redis, which the first step would otherwise wait for.
+    queue.add("");
     return queue;
   }
 
