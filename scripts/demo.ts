@@ -123,8 +123,9 @@ function exampleRepository(): string {
 }
 
 async function cleanUp(): Promise<void> {
+  // A server that is still starting has no record yet by which `berth stop` could find it.
   for (const child of children.toReversed()) {
-    if (child.kill("SIGINT")) await once(child, "exit");
+    if (child.kill()) await once(child, "exit");
   }
   const [exitCode] = await once(start(["stop"]), "exit");
   if (exitCode !== 0) {

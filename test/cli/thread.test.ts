@@ -148,6 +148,13 @@ describe("a thread's files", () => {
     expect(await thread("read", "files", ["big"])).toMatchObject({ ...tooLarge, stdout: "" });
   });
 
+  test("can be copied from a local file, if it exists", async () => {
+    await thread("write", "files", ["copy.md", `${source.path}/README.md`]);
+    expect((await thread("read", "files", ["copy.md"])).stdout).toBe("hello\n");
+    const missing = await thread("write", "files", ["copy.md", `${source.path}/missing`]);
+    expect(missing).toMatchObject(refusal(2, /missing" cannot be read/));
+  });
+
   test("stay inside the workspace", async () => {
     expect(await thread("read", "files", ["../etc/passwd"])).toMatchObject(
       refusal(1, /path-escape/),

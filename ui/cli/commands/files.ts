@@ -3,7 +3,7 @@ import { Argument, type Command } from "commander";
 import { BerthError } from "../../../actors/error.ts";
 import { maxFileBytes } from "../../../http/contract/limits.ts";
 import { operations } from "../../../http/contract/operations.ts";
-import { inputOption } from "../fields.ts";
+import { inputOption, usageError } from "../fields.ts";
 import { note, report } from "../terminal/output.ts";
 import { repoArgument, subcommand } from "./subcommand.ts";
 import { attachingIfNeeded, openThread, type ThreadFlags, threadOption } from "./thread-call.ts";
@@ -62,19 +62,24 @@ async function writeFile(
   report(flags, answer, `Wrote ${answer.bytes} bytes to ${path}.`);
 }
 
+/** Stops reading at the limit, so that an endless input is refused too. */
 async function contentOf(file = "-"): Promise<Buffer> {
   if (file === "-" && process.stdin.isTTY) note("Type the file's content, then Ctrl-D.");
   const chunks: Buffer[] = [];
   let bytes = 0;
-  for await (const chunk of file === "-" ? process.stdin : createReadStream(file)) {
-    chunks.push(chunk);
-    bytes += chunk.length;
-    if (bytes > maxFileBytes) {
-      throw new BerthError(
-        "file-too-large",
-        `The content is over ${limit}. Write it in parts, and join them with \`berth exec\`.`,
-      );
+  try {
+    for await (const chunk of file === "-" ? process.stdin : createReadStream(file)) {
+      chunks.push(chunk);
+      bytes += chunk.length;
+      if (bytes > maxFileBytes) break;
     }
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    throw usageError(`The local file "${file}" cannot be read (${code}). Check its path.`);
   }
-  return Buffer.concat(chunks);
+  if (bytes <= maxFileBytes) return Buffer.concat(chunks);
+  throw new BerthError(
+    "file-too-large",
+    `The content is over ${limit}. Write it in parts, and join them with \`berth exec\`.`,
+  );
 }

@@ -23,6 +23,7 @@ export async function serve(settings: Settings, flags: OutputFlags): Promise<voi
   makeDataFolder(data);
   const adminToken = settings.adminToken ?? ensureAdminToken(data);
   const log = createLog(settings.logLevel, process.stderr.isTTY && !flags.json);
+  process.on("uncaughtExceptionMonitor", (err) => log.fatal({ err }, "The server has crashed"));
   for (const { name, nearest } of strayVariables()) {
     log.warn(`${name} is not a setting, and is ignored. The nearest one is ${nearest}.`);
   }
