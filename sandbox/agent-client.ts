@@ -93,12 +93,15 @@ export class AgentClient implements Sandbox {
     // A source that fails before it is read must not take the process down.
     source.on("error", () => {});
     const { socket, answers } = await this.#open({ op: "write", path: checkPath(path), root });
-    const sending = pipeline(source, frameContent, socket, { end: false });
-    sending.catch(() => socket.destroy());
+    let sourceFailure: unknown;
+    pipeline(source, frameContent, socket, { end: false }).catch((error) => {
+      if (socket.writable) sourceFailure = error;
+      socket.destroy();
+    });
     try {
       return (await expect("done", answers)).count;
     } catch (error) {
-      throw source.errored && !this.#link.isClosed ? source.errored : error;
+      throw sourceFailure ?? error;
     } finally {
       socket.destroy();
     }

@@ -53,7 +53,6 @@ const runscFlags = [
   "--overlay2=none",
   "--file-access-mounts=exclusive",
   "--ignore-cgroups",
-  "--oci-seccomp",
 ];
 
 /** `redirect_dir` lets a snapshot's folders be renamed. The kernel refuses it with `userxattr`. */

@@ -1,23 +1,6 @@
 import { guestPaths, sandboxUserId } from "./guest/layout.ts";
 import { residentShellPath } from "./shell-scripts.ts";
-
-const pick = (x64: number, arm64: number): number => (process.arch === "arm64" ? arm64 : x64);
-
-/** gVisor runs on these two architectures only. */
-const sys = {
-  close: pick(3, 57),
-  dup3: pick(292, 24),
-  mknodat: pick(259, 33),
-  mount: pick(165, 40),
-  prctl: pick(157, 167),
-  setgroups: pick(116, 159),
-  setresgid: pick(119, 149),
-  setresuid: pick(117, 147),
-  setsid: pick(112, 157),
-  signalfd: pick(289, 74),
-  sigprocmask: pick(14, 135),
-  unshare: pick(272, 97),
-};
+import { syscalls as sys, syscallFilter } from "./syscalls.ts";
 
 export const launcherPath = `${guestPaths.code}/launcher.pl`;
 
@@ -83,6 +66,8 @@ if (!$agent) {
 }
 
 syscall(${sys.prctl}, 24, $_) for 0 .. 63;    # PR_CAPBSET_DROP
+my $filter = pack "(S C C L)*", ${syscallFilter.flat().join(", ")};
+call(${sys.prctl}, 22, 2, pack "S x6 P", ${syscallFilter.length}, $filter);    # PR_SET_SECCOMP
 
 # Exits come as data on a descriptor, so that none slips in between a check and the wait.
 my $sigchld = pack "Q", 1 << 16;

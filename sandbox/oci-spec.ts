@@ -28,13 +28,6 @@ const capabilities = [
   "SYS_ADMIN",
 ].map((name) => `CAP_${name}`);
 
-/** `kill -1` would take every other command of the thread with it, so it fails with EPERM. */
-const refuseKillingAll = {
-  names: ["kill"],
-  action: "SCMP_ACT_ERRNO",
-  args: [{ index: 0, op: "SCMP_CMP_MASKED_EQ", value: 0xffff_ffff, valueTwo: 0xffff_ffff }],
-};
-
 const openFilesLimit = 65_536;
 
 /** Each thread is slow to start here. V8 flags would void Node's built-in code cache. */
@@ -104,7 +97,6 @@ export function ociSpec({
     ],
     linux: {
       namespaces: ["pid", "network", "ipc", "uts", "mount"].map((type) => ({ type })),
-      seccomp: { defaultAction: "SCMP_ACT_ALLOW", syscalls: [refuseKillingAll] },
     },
   };
 }

@@ -17,13 +17,14 @@ export const commandShellPath = `${folder}/bash`;
 /** One line, so that the command's line numbers are its own. */
 export const commandShell = [
   "PATH=$BERTH_PATH",
-  `cd ${guestPaths.workspace}`,
-  "unset BERTH_PATH OLDPWD",
+  // Opened anew, or an earlier command's O_NONBLOCK would still be set on them.
+  "exec >/proc/self/fd/1 2>/proc/self/fd/2",
   "read -r -u 3 _ || exit",
   'IFS= read -r -d "" BERTH_COMMAND </proc/self/fd/4',
   'echo "started $$" >&3 || exit',
   "exec 3>&- 4>&-",
-  'eval "unset BERTH_COMMAND; $BERTH_COMMAND"',
+  `cd ${guestPaths.workspace}`,
+  'eval "unset BERTH_COMMAND BERTH_PATH OLDPWD; $BERTH_COMMAND"',
 ].join("; ");
 
 export const residentShellPath = `${folder}/resident`;
