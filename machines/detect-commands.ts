@@ -93,18 +93,34 @@ function hasDependencies(manifest: Manifest): boolean {
   return names.length > 0 || workspaces !== undefined;
 }
 
-/** Without a declared version, the one that reads this lockfile and leaves it as it is. */
+/**
+ * The release for each lockfile format, newest first, as [lowest format, release]. Another release
+ * would rewrite the lockfile, and so refuse to install from it.
+ */
+const releases: Record<"pnpm" | "yarn", [number, string][]> = {
+  pnpm: [
+    [9, "10"],
+    [6, "8"],
+    [5.4, "7"],
+    [0, "6"],
+  ],
+  yarn: [
+    [10, "4"],
+    [9, "4.14"],
+    [7, "4.13"],
+    [5, "3"],
+    [1, "2"],
+    [0, "1"],
+  ],
+};
+
 function toolFor(name: Tool["name"], declared: string | undefined, lockfile: string): Tool {
   if (name === "bun") return { name, package: `bun@${declared ?? 1}` };
-  if (name === "pnpm") {
-    const format = Number(/^lockfileVersion: *['"]?([\d.]+)/m.exec(lockfile)?.[1] ?? 9);
-    const major = format >= 9 ? 10 : format >= 6 ? 8 : format >= 5.4 ? 7 : 6;
-    return { name, package: `pnpm@${declared ?? major}` };
-  }
-  const format = Number(/^__metadata:\s+version: (\d+)/m.exec(lockfile)?.[1] ?? 0);
-  const version = declared ?? String(format > 6 ? 4 : format > 4 ? 3 : format > 0 ? 2 : 1);
-  const isClassic = Number.parseInt(version, 10) < 2;
-  return { name, package: `${isClassic ? "yarn" : "@yarnpkg/cli-dist"}@${version}` };
+  // yarn 1 writes no format.
+  const format = /^(?:lockfileVersion|__metadata:\s+version): *['"]?([\d.]+)/m.exec(lockfile)?.[1];
+  const version = declared ?? releases[name].find(([lowest]) => Number(format ?? 0) >= lowest)?.[1];
+  const isBerry = name === "yarn" && Number.parseInt(String(version), 10) >= 2;
+  return { name, package: `${isBerry ? "@yarnpkg/cli-dist" : name}@${version}` };
 }
 
 /** With a lockfile, exactly what it says. Without one, an install that does not write one. */

@@ -73,7 +73,9 @@ test("a ref with other dependencies installs them in its own workspace", async (
   await expect(broken.attach({ refHint: "broken" })).rejects.toMatchObject({
     code: "install-failed",
   });
-  expect((await berth.client.residents({})).residents).toMatchObject([{ threads: 2 }]);
+  expect((await berth.client.residents({})).residents).toContainEqual(
+    expect.objectContaining({ resource, threads: 2 }),
+  );
 }, 120_000);
 
 test("a manifest with a byte order mark and no dependencies needs no install", async () => {
