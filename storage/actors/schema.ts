@@ -79,11 +79,8 @@ const migrations: string[][] = [
   ],
 ];
 
-/**
- * Migrates the schema, records the machines' versions and takes the next epoch, all in one
- * transaction. Data from a newer release is refused before anything is written.
- */
-export async function beginGeneration(
+/** Refuses data from a newer release, and writes nothing. Returns the schema's version. */
+export async function checkVersions(
   database: Database,
   versions: Map<string, number>,
 ): Promise<number> {
@@ -97,8 +94,15 @@ export async function beginGeneration(
     const known = versions.get(name) ?? version;
     if (version > known) throw newerData(`The machine "${name}"`, version, known);
   }
+  return schema;
+}
 
-  const pending = migrations.slice(schema).flat();
+/** Migrates the schema, records the machines' versions and takes the next epoch, all at once. */
+export async function beginGeneration(
+  database: Database,
+  versions: Map<string, number>,
+): Promise<number> {
+  const pending = migrations.slice(await checkVersions(database, versions)).flat();
   const [row] = await database.write<[number]>([
     ...pending.map((sql): Statement => ({ sql })),
     { sql: `PRAGMA user_version = ${migrations.length}` },

@@ -149,7 +149,7 @@ test("a newer schema, or a file that is no database, is refused untouched", asyn
   await database.write([{ sql: "PRAGMA user_version = 999" }]);
   await database.close();
   const bytes = readFileSync(file);
-  await failsWith(open({ data }), "newer-data");
+  await failsWith(open({ data, steps: () => expect.unreachable() }), "newer-data");
   expect(readFileSync(file)).toEqual(bytes);
 
   writeFileSync(file, "notes ".repeat(100));

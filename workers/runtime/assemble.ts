@@ -8,6 +8,7 @@ import { BerthError } from "../../actors/error.ts";
 import { checkCount } from "../../actors/input.ts";
 import { defaultLimits, type Limits } from "../../actors/limits.ts";
 import { startRuntime } from "../../actors/runtime.ts";
+import { checkVersions } from "../../storage/actors/schema.ts";
 import { openStore } from "../../storage/actors/store.ts";
 import { openDatabase } from "../../storage/database.ts";
 import { JobQueue } from "./job-queue.ts";
@@ -60,13 +61,15 @@ export async function assemble(options: OpenActorsOptions): Promise<Actors> {
 
   try {
     const database = own(await openDatabase(data));
+    const versions = new Map([...catalog.machines].map(([name, { version }]) => [name, version]));
+    // Before `steps` is called, which may change other things in the folder.
+    await checkVersions(database, versions);
     const evaluator = own(new TurnPool(machinesUrl, limits.turnTimeoutMs, log));
     const redis = redisUrl || own(await startPrivateRedis(data, log)).socketPath;
     const queue = own(await JobQueue.open(redis, queueName(data), log));
     await evaluator.warm();
-    // As late as it can be: once newer versions are recorded, the previous release cannot start.
     const handlers = bindHandlers(catalog, typeof steps === "function" ? await steps() : steps);
-    const versions = new Map([...catalog.machines].map(([name, { version }]) => [name, version]));
+    // As late as it can be: once newer versions are recorded, the previous release cannot start.
     const store = await openStore(database, versions);
     const parts = { catalog, handlers, store, queue, evaluator, limits, log };
     const runtime = own(await startRuntime({ ...parts, clock: systemClock, random: Math.random }));
