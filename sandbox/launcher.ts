@@ -5,9 +5,12 @@ import { syscalls as sys, syscallFilter } from "./syscalls.ts";
 export const launcherPath = `${guestPaths.code}/launcher.pl`;
 
 /**
- * A sandbox's first process. Arguments: `rootless` or `root`, then the
- * agent's command line. For each 32-bit number that the agent writes to its descriptor 3, it forks
- * a shell into the control group of that number. It writes `<pid> <wait status>` to the agent's descriptor 4 for each process that ends.
+ * A sandbox's first process. Its arguments are `rootless` or `root`, then the agent's command line.
+ * The agent gets three descriptors:
+ *
+ * - 3: for each 32-bit number written here, a shell starts in the control group of that number.
+ * - 4: gives `<pid> <wait status>` for each child or orphan that ends.
+ * - 5: a listening socket, where each new shell reports.
  *
  * Under gVisor a fork costs in proportion to the parent's size, so Node must not do it, and a
  * shell would pay another exec to change user. Perl is small, makes raw system calls, and is part
@@ -57,10 +60,13 @@ chown(0, 0, "${guestPaths.service}") && chmod(0750, "${guestPaths.service}") or 
 
 pipe(my $orders, my $order);
 pipe(my $exits, my $report);
+my $address = pack "S Z*", 1, "${guestPaths.shellSocket}";
+socket(my $listener, 1, 1, 0);    # AF_UNIX, SOCK_STREAM
+bind($listener, $address) && listen($listener, 128) or die "listen: $!";
 
 my $agent = fork // die "fork: $!";
 if (!$agent) {
-  hand_down($order, $exits);
+  hand_down($order, $exits, $listener);
   %ENV = ();
   exec @agent or die "$agent[0]: $!";
 }
@@ -76,8 +82,12 @@ open(my $signals, "<&=", syscall(${sys.signalfd}, -1, $sigchld, 8, 02000000)) or
 vec(my $watched, fileno $orders, 1) = 1;
 vec($watched, fileno $signals, 1) = 1;
 
-my @owed;
+my @owed = (0);    # The first shell starts while the agent does.
 while (1) {
+  while (@owed) {
+    (fork // last) or start_shell($owed[0]);
+    shift @owed;
+  }
   select(my $ready = $watched, undef, undef, @owed ? 0.1 : undef) >= 0 or next;
   if (vec $ready, fileno $signals, 1) {
     sysread $signals, my $signal, 128;
@@ -89,10 +99,6 @@ while (1) {
   if (vec $ready, fileno $orders, 1) {
     sysread $orders, my $groups, 256;
     push @owed, unpack "V*", $groups;
-  }
-  while (@owed) {
-    (fork // last) or start_shell($owed[0]);
-    shift @owed;
   }
 }
 
@@ -112,8 +118,8 @@ sub start_shell {
   open(my $script, "+>", "${guestPaths.shells}/$pid.script") or die "script: $!";
   chown $user, $user, $script;
   open(STDIN, "<", "/dev/null");
-  socket(my $socket, 1, 1, 0);    # AF_UNIX, SOCK_STREAM
-  connect($socket, pack("S Z*", 1, "${guestPaths.shellSocket}")) or die "connect: $!";
+  socket(my $socket, 1, 1, 0);
+  connect($socket, $address) or die "connect: $!";
   syswrite $socket, "forked $pid $group\n";
   become($user);
   hand_down($socket, $script);

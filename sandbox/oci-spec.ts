@@ -3,7 +3,7 @@ import { isRootless, systemPath } from "./host-tools.ts";
 import { launcherPath } from "./launcher.ts";
 import { layerPaths } from "./layer.ts";
 import { guestNodeBin } from "./node-install.ts";
-import { guestHostname, type RootFileSystem } from "./root-file-system.ts";
+import { agentPath, guestHostname, type RootFileSystem } from "./root-file-system.ts";
 
 export interface Container {
   root: RootFileSystem;
@@ -31,11 +31,7 @@ const capabilities = [
 const openFilesLimit = 65_536;
 
 /** Each thread is slow to start here. V8 flags would void Node's built-in code cache. */
-const agentCommand = [
-  `${guestNodeBin}/node`,
-  "--v8-pool-size=1",
-  `${guestPaths.code}/sandbox/guest/agent.js`,
-];
+const agentCommand = [`${guestNodeBin}/node`, "--v8-pool-size=1", agentPath];
 
 const bind = (destination: string, source: string, access: "ro" | "rw") => ({
   type: "bind",

@@ -43,6 +43,8 @@ const publicTables = [
 
 export const guestHostname = "berth";
 
+export const agentPath = `${guestPaths.code}/agent.cjs`;
+
 const generatedFiles = {
   "/etc/passwd": [
     "root:x:0:0:root:/root:/usr/sbin/nologin",
@@ -59,6 +61,11 @@ const generatedFiles = {
     `[user]\n\tname = Berth\n\temail = ${sandboxUser}@localhost`,
   ],
   [`${guestPaths.code}/package.json`]: ['{ "type": "module" }'],
+  // `require` loads modules without the thread pool, whose threads are slow to start in gVisor.
+  [agentPath]: [
+    'const agent = "./sandbox/guest/agent.js";',
+    "process.features.require_module ? require(agent) : import(agent);",
+  ],
   [launcherPath]: [launcher],
   [residentShellPath]: [residentShell],
   [commandShellPath]: [commandShell],

@@ -19,6 +19,8 @@ export interface NpmConfig {
   proxies: { http?: string; https?: string; except: string };
   /** Whether lockfiles leave the registry's address out. */
   omitsResolved: boolean;
+  /** The public keys that corepack checks the registry against, where the host names its own. */
+  signingKeys: string | undefined;
 }
 
 type Settings = Record<string, unknown>;
@@ -65,6 +67,7 @@ export async function readNpmConfig(env: NodeJS.ProcessEnv): Promise<NpmConfig> 
       except: [settings.noproxy, proxy("no")].flat().join(","),
     },
     omitsResolved: settings["omit-lockfile-registry-resolved"] === true,
+    signingKeys: env.COREPACK_INTEGRITY_KEYS,
   };
 }
 

@@ -32,7 +32,7 @@ export interface ProxyParts {
 /** What a connection's requests are judged by. */
 interface Caller {
   allowHosts(): readonly string[];
-  /** Set inside a tunnel that the proxy ends itself. Its requests can go nowhere else. */
+  /** Set inside a tunnel that the proxy ends itself. Its requests name only a path. */
   origin?: string;
 }
 
@@ -64,7 +64,10 @@ export class EgressProxy {
   }
 
   accept(socket: Socket, caller: Caller): void {
-    this.#callers.set(socket, caller);
+    this.#callers.set(
+      socket.on("error", () => {}),
+      caller,
+    );
     this.#server.emit("connection", socket);
   }
 
@@ -123,6 +126,8 @@ export class EgressProxy {
     outgoing.once("response", (answer) => {
       const status = answer.statusCode ?? 0;
       if (status < 200) return void answer.destroy();
+      // A session cookie would be the credential by another name.
+      if (authorization) delete answer.headers["set-cookie"];
       response.writeHead(status, endToEnd(answer.headers));
       pipeline(answer, response, () => {});
     });

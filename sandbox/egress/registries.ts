@@ -26,7 +26,10 @@ export class Registries {
 
   /** The credential with the longest path above the URL, as npm picks it, for reads only. */
   authorization(method: string, url: URL): string | undefined {
-    if (!isRead(method) || !this.urls.some(({ origin }) => origin === url.origin)) return undefined;
+    // A forge may be the registry, and the same token would read the rest of its API.
+    const isOfRegistry = ({ href, origin }: URL): boolean =>
+      url.href.startsWith(href) || (origin === url.origin && url.pathname.endsWith(".tgz"));
+    if (!isRead(method) || !this.urls.some(isOfRegistry)) return undefined;
     // `/-/npm/v1/tokens`, `/-/user` and `/-/whoami` are about the account, not about packages.
     if (/\/-\/(npm\/v1\/(tokens|user)|user|whoami)(\/|$)/i.test(decodePath(url.pathname)))
       return undefined;

@@ -5,7 +5,8 @@ const killRoundMs = 5;
 
 /** Groups whose command has ended, oldest first. Some of their processes may live on. */
 const released: ProcessGroup[] = [];
-let groupCount = 0;
+/** Group 0 is that of the launcher's first shell. */
+let groupCount = 1;
 
 /** Every process that one shell started. It is a control group, which `setsid` does not leave. */
 export class ProcessGroup {

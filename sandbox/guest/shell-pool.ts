@@ -1,11 +1,10 @@
 import { writeSync } from "node:fs";
 import { createServer, Socket } from "node:net";
-import { guestPaths } from "./layout.ts";
 import { ProcessGroup } from "./process-group.ts";
 import { reportExit, Shell } from "./shell.ts";
 
-/** The launcher's two pipes. */
-const descriptors = { orders: 3, exits: 4 };
+/** What the launcher hands down. */
+const descriptors = { orders: 3, exits: 4, shells: 5 };
 
 /** With two, one forks while the other serves, which keeps commands quick back to back. */
 const spareShells = { least: 2, most: 4 };
@@ -15,12 +14,12 @@ const restockDelayMs = 20;
 
 const spares: Shell[] = [];
 const takers: ((shell: Shell) => void)[] = [];
-let orderedCount = 0;
+/** The launcher starts the first shell unasked. */
+let orderedCount = 1;
 let isRestocking = false;
 
 export function startShellPool(): void {
-  createServer(greet).listen(guestPaths.shellSocket);
-  stock(1);
+  createServer(greet).listen({ fd: descriptors.shells });
   hearLines(new Socket({ fd: descriptors.exits, writable: false }), ([pid, waitStatus]) => {
     const signal = Number(waitStatus) & 0x7f;
     reportExit(Number(pid), signal ? 128 + signal : Number(waitStatus) >> 8);

@@ -38,6 +38,7 @@ describe("with a private registry", () => {
     expect(await status("-X PUT -d {}", "/main/plain")).toBe("401");
     expect(await status("-X DELETE", "/main/plain")).toBe("401");
     expect(await status("", "/main/-/npm/v1/tokens")).toBe("401");
+    expect(await status("", "/api/projects")).toBe("401");
   });
 
   it("serves the tarballs that a lockfile pins to another registry, and nothing else of it", async () => {
