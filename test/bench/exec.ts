@@ -70,11 +70,11 @@ async function runscExec(defer) {
   const loop = `
     for _ in $(seq "$0"); do
       start=$EPOCHREALTIME
-      "$@" exec bench bash -c true
+      "$@" exec bench bash -c true </dev/null >/dev/null 2>&1
       echo "$start $EPOCHREALTIME"
     done`;
   return (count: number) =>
-    execFileSync("bash", ["-ec", loop, String(count), ...runsc], {
+    execFileSync("bash", ["--norc", "-ec", loop, String(count), ...runsc], {
       cwd,
       env: { ...process.env, LC_ALL: "C" },
     })

@@ -26,7 +26,7 @@ export function makeProject(dependencyFiles: number) {
 
 /** Installs the project on the host, and returns a function that times one attach without Berth. */
 export function cloneAndHardlink({ path, commands }) {
-  execFileSync("bash", ["-c", commands.install], { cwd: path });
+  execFileSync("bash", ["--norc", "-c", commands.install], { cwd: path });
   const owner = process.getuid() === 0 ? "65534" : String(process.getuid());
   const script = `
     git clone --quiet --no-hardlinks "$1" "$2"
@@ -36,7 +36,9 @@ export function cloneAndHardlink({ path, commands }) {
   const folder = scratch("clones");
   return async () => {
     const clone = join(folder, "clone");
-    const ms = await timed(() => execFileSync("bash", ["-ec", script, "-", path, clone, owner]));
+    const ms = await timed(() =>
+      execFileSync("bash", ["--norc", "-ec", script, "-", path, clone, owner]),
+    );
     const kilobytes = ownKilobytes(clone, path);
     execFileSync("rm", ["-rf", clone]);
     // Or Berth's next fsync would pay for this side's writes.
