@@ -49,9 +49,7 @@ export class AgentClient implements Sandbox {
       signal?.throwIfAborted();
       signal?.addEventListener("abort", hangUp);
       for await (const answer of answers) {
-        if (answer.type === "accepted" || answer.type === "done" || answer.type === "data")
-          continue;
-        yield answer as CommandEvent;
+        if (isCommandEvent(answer)) yield answer;
         if (answer.type === "exit") return;
       }
       signal?.throwIfAborted();
@@ -133,6 +131,10 @@ export class AgentClient implements Sandbox {
     await expect("accepted", answers);
     return { socket, answers };
   }
+}
+
+function isCommandEvent(answer: Answer): answer is Answer & CommandEvent {
+  return ["stdout", "stderr", "gap", "exit"].includes(answer.type);
 }
 
 async function expect<Type extends Answer["type"]>(

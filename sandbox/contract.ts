@@ -35,8 +35,13 @@ export interface FileOptions {
   root?: string;
 }
 
+/** Every call throws `sandbox-stopped` once its sandbox has ended or was let go. Wake it again. */
 export interface Sandbox {
-  /** Leaving the iteration early, or aborting `signal`, stops listening; the command goes on. */
+  /**
+   * Starts at the first iteration. Leaving the iteration early, or aborting `signal`, stops
+   * listening; the command goes on. Throws `bad-command` for what bash cannot hold, and
+   * `exec-lost` when the outcome is unknown.
+   */
   exec(command: Command, signal?: AbortSignal): AsyncIterable<CommandEvent>;
   /** Kills every process of a command. Does nothing if it has ended. */
   kill(execId: string): Promise<void>;
@@ -60,7 +65,7 @@ export interface Sandboxes {
   isWritten(layer: string): Promise<boolean>;
   /** Stops a layer that has no snapshot, and moves its `/workspace` to `target`, durably. */
   seal(layer: string, target: string): Promise<void>;
-  /** Stops any sandbox on this folder and deletes it, whatever modes or links a guest left. */
+  /** Deletes a folder, whatever a guest left in it, after stopping each sandbox that uses it. */
   remove(folder: string): Promise<void>;
   /** Lets go of the sandboxes and leaves them running, for the next generation. */
   close(): Promise<void>;

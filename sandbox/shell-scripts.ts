@@ -24,6 +24,7 @@ export const commandShell = [
   'echo "started $$" >&3 || exit',
   "exec 3>&- 4>&-",
   `cd ${guestPaths.workspace}`,
+  "SECONDS=0",
   'eval "unset BERTH_COMMAND BERTH_PATH OLDPWD; $BERTH_COMMAND"',
 ].join("; ");
 

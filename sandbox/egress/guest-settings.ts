@@ -57,8 +57,7 @@ export function guestSettings(
       ...(needsCertificates && { NODE_EXTRA_CA_CERTS: guestPaths.caBundle }),
       ...(registry && { COREPACK_NPM_REGISTRY: registry }),
       ...(config.signingKeys !== undefined && { COREPACK_INTEGRITY_KEYS: config.signingKeys }),
-      // node-gyp's own setting: npm warns of `nodedir` in an npmrc, and other managers drop it.
-      ...(node.hasHeaders && { npm_package_config_node_gyp_nodedir: node.prefix }),
+      ...(node.hasHeaders && { npm_config_nodedir: node.prefix }),
     },
     homeFiles: {
       ".npmrc": lines(

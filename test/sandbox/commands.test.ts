@@ -36,6 +36,11 @@ describe("a command", () => {
     });
   });
 
+  it("counts $SECONDS from its own start, however long its shell has waited", async () => {
+    await sleep(2100);
+    expect(await output(sandbox, "echo $SECONDS")).toMatch(/^[01]$/);
+  });
+
   it("takes its variables as text", async () => {
     const value = "a'b\"c\\n\n$(echo no) \u0001\u007f 😀 ";
     const { stdout } = await run(sandbox, 'printf %s "$VALUE"', { env: { VALUE: value } });
@@ -194,7 +199,7 @@ describe("the machine inside", () => {
     expect(await output(sandbox, "node -v")).toBe(process.version);
     const tools = `npm -v; npx -v; corepack -v; tar --version; python3 -c 'import ssl'; awk 'BEGIN {}'
       echo 'int main() { return 0; }' | cc -x c - -o /tmp/built; /tmp/built
-      test -f "$npm_package_config_node_gyp_nodedir/include/node/node.h"
+      test -f "$npm_config_nodedir/include/node/node.h"
       git init -q /tmp/repository; git -C /tmp/repository commit -q --allow-empty -m first
       ls -l /bin /etc/alternatives`;
     expect(await run(sandbox, `set -e; ${tools}`)).toMatchObject({ stderr: "", exitCode: 0 });
