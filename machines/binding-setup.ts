@@ -12,7 +12,7 @@ import {
 } from "./binding-context.ts";
 import { type AttachDecision, decideAttach, staleFence } from "./decide-attach.ts";
 import { failureOf, present } from "./narrowing.ts";
-import type { Salvage, Workspace } from "./repository.ts";
+import { type Salvage, untimed, type Workspace } from "./repository.ts";
 
 export interface Release {
   workspace: Workspace;
@@ -38,7 +38,7 @@ export const bindingSteps = {
   claimLayer: step<Workspace, void>(),
   checkOut: step<Move, Moved>(),
   advance: step<Move, Moved | null>(),
-  install: step<Workspace, void>(),
+  install: step<Workspace, void>(untimed),
   restore: step<{ workspace: Workspace; salvageId: string }, void>(),
   salvage: step<Release, Salvage | null>(),
   removeLayer: step<Workspace, void>(),

@@ -1,6 +1,9 @@
 /** Bash by name: `install`, `build`, `test` and any that an admin adds. */
 export type Commands = Record<string, string>;
 
+/** For a step that a repository's own time limit bounds: longer than the most that can be set. */
+export const untimed = { timeoutMs: 24 * 60 * 60_000 };
+
 /** What an admin registered. */
 export interface Repository {
   resource: string;

@@ -2,7 +2,7 @@ import { assertEvent, assign, setup } from "xstate";
 import type { Failure } from "../actors/error.ts";
 import { step } from "../actors/index.ts";
 import { failureOf, present } from "./narrowing.ts";
-import type { Recipe, Repository, Snapshot, Tip } from "./repository.ts";
+import { type Recipe, type Repository, type Snapshot, type Tip, untimed } from "./repository.ts";
 
 /** A snapshot in the making. */
 export interface Build {
@@ -54,12 +54,12 @@ const onBuildError = [
 ] as const;
 
 export const residentSteps = {
-  cloneMirror: step<Repository, Tip & Recipe>(),
+  cloneMirror: step<Repository, Tip & Recipe>(untimed),
   checkOut: step<Build, void>(),
-  install: step<Build, void>(),
-  build: step<Build, void>(),
+  install: step<Build, void>(untimed),
+  build: step<Build, void>(untimed),
   sealSnapshot: step<Build, Snapshot>(),
-  releaseThreads: step<Repository, ReleasedThread[]>(),
+  releaseThreads: step<Repository, ReleasedThread[]>(untimed),
   removeFiles: step<Repository, void>(),
 };
 
