@@ -79,10 +79,13 @@ function liveProgress(): Progress {
       ? `${mark} ${current.name.padEnd(7)} ${elapsedSince(current.startMs).padStart(7)}  ${paint("dim", current.detail)}`
       : "";
 
-  /** With wrapping off, a line is one row at any width, so the rows to erase can be counted. */
+  /**
+   * With wrapping off, a line is one row at any width, so the rows to erase can be counted. What
+   * does not fit overwrites the last column, which the closing space then blanks.
+   */
   const draw = (lines: string[]) => {
     const erase = `\r${drawnLines ? `\x1b[${drawnLines}A` : ""}\x1b[J`;
-    stderr.write(`${erase}\x1b[?7l${lines.map((line) => `${line}\n`).join("")}\x1b[?7h`);
+    stderr.write(`${erase}\x1b[?7l${lines.map((line) => `${line} \n`).join("")}\x1b[?7h`);
     drawnLines = lines.length;
   };
 
