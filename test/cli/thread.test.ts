@@ -88,6 +88,13 @@ describe("berth exec", () => {
     expect(await head("--ref", "main")).toBe(tip);
   });
 
+  test("says so when the build output is another commit's", async () => {
+    const name = await server.onboard(source.path, { commands: { build: "touch built" } });
+    const at = (ref) => run(["exec", name, "-t", ref, "--ref", ref, "--", "true"], { env });
+    expect((await at("main")).stderr).not.toContain("build output");
+    expect((await at("next")).stderr).toContain("up to date with: touch built");
+  });
+
   test("fails with 125 on a branch or a repository that is not there", async () => {
     expect(await exec("lost", "true", ["--ref", "nope"])).toMatchObject(
       refusal(125, /unknown-ref/),

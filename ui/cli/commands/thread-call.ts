@@ -50,7 +50,13 @@ export async function attach(client: Client, input: Input<"attach">): Promise<Ou
   });
   const answer = await whileWaiting("attach", attaching);
   noteSalvage(input, answer.salvaged);
+  if (!answer.built) await noteStaleBuild(client, input.resource);
   return answer;
+}
+
+async function noteStaleBuild(client: Client, resource: string): Promise<void> {
+  const { build } = (await client.status({ resource })).commands;
+  if (build) note(`The build output is not of this checkout. Bring it up to date with: ${build}`);
 }
 
 /** Makes the call, attaching only if it must: an attach could move a workspace that is in use. */
