@@ -6,17 +6,19 @@ import { reportExit, Shell } from "./shell.ts";
 /** What the launcher hands down. */
 const descriptors = { orders: 3, exits: 4, shells: 5 };
 
-/** With two, one forks while the other serves, which keeps commands quick back to back. */
-const spareShells = { least: 2, most: 4 };
+/** The pool grows from the least to the most when commands come faster than shells are ready. */
+const idleShells = { least: 2, most: 6 };
 
-/** Spares are ordered this late, so that a short command need not share a core with them. */
-const restockDelayMs = 20;
+/** A fork holds up everything else in gVisor, so forks wait until short commands are over. */
+const restockDelayMs = { afterExit: 10, afterStart: 50 };
 
 const spares: Shell[] = [];
+/** Shells that have run a command, and have yet to fork for the next. */
+const spent: Shell[] = [];
 const takers: ((shell: Shell) => void)[] = [];
 /** The launcher starts the first shell unasked. */
 let orderedCount = 1;
-let isRestocking = false;
+let restocking: NodeJS.Timeout | undefined;
 
 export function startShellPool(): void {
   createServer(greet).listen({ fd: descriptors.shells });
@@ -27,38 +29,40 @@ export function startShellPool(): void {
 }
 
 export function takeShell(): Promise<Shell> {
-  restockSoon();
+  restockIn(restockDelayMs.afterStart);
   const spare = spares.shift();
   if (spare) return Promise.resolve(spare);
   return new Promise((resolve) => {
     takers.push(resolve);
-    stock(0);
+    restock(Math.min(spent.length, idleShells.most - 1));
   });
 }
 
 export function returnShell(shell: Shell): void {
-  if (spares.length < spareShells.most) shell.rearm();
-  offer(shell);
+  if (spares.length + spent.length >= idleShells.most) shell.retire();
+  else spent.push(shell);
+  if (takers.length > 0) restock(0);
+  restockIn(restockDelayMs.afterExit);
 }
 
 function offer(shell: Shell): void {
   const taker = takers.shift();
   if (taker) taker(shell);
-  else if (spares.length < spareShells.most) spares.push(shell);
+  else if (spares.length < idleShells.most) spares.push(shell);
   else shell.retire();
 }
 
-function restockSoon(): void {
-  if (isRestocking) return;
-  isRestocking = true;
-  setTimeout(() => {
-    isRestocking = false;
-    stock(spareShells.least);
-  }, restockDelayMs);
+function restockIn(delayMs: number): void {
+  clearTimeout(restocking);
+  restocking = setTimeout(restock, delayMs, idleShells.least);
 }
 
-/** Orders shells until every taker will have one, with `spareCount` left over. */
-function stock(spareCount: number): void {
+/** Readies shells until every taker will have one, with at least `spareCount` left over. */
+function restock(spareCount: number): void {
+  for (const shell of spent.splice(0)) {
+    shell.rearm();
+    offer(shell);
+  }
   for (; orderedCount + spares.length < takers.length + spareCount; orderedCount++) {
     writeSync(descriptors.orders, Uint32Array.of(ProcessGroup.reserve()));
   }
