@@ -58,7 +58,8 @@ export function ociSpec({
 }: Container): object {
   const { home, tmp, journal } = layerPaths(layer);
   const environment = {
-    PATH: `${guestNodeBin}:${systemPath}:${guestPaths.workspace}/.git/berth/bin`,
+    // A repository's own package manager comes before any that the host has.
+    PATH: `${guestPaths.workspace}/.git/berth/bin:${guestNodeBin}:${systemPath}`,
     HOME: guestPaths.home,
     USER: sandboxUser,
     LOGNAME: sandboxUser,

@@ -5,7 +5,7 @@ import type { ErrorBody } from "../contract/fields.ts";
 const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
   400: [
     ...["bad-request", "bad-json", "repository-not-found", "unknown-ref", "unknown-salvage"],
-    ...["path-escape", "not-a-file", "file-refused"],
+    ...["bad-command", "path-escape", "not-a-file", "file-refused"],
   ],
   401: ["unauthorized"],
   403: ["forbidden"],
@@ -19,7 +19,7 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
   422: ["bad-manifest", "checkout-failed", "install-failed"],
   429: ["mailbox-full"],
   502: ["fetch-failed"],
-  503: ["not-serving", "not-ready", "closed"],
+  503: ["not-serving", "not-ready", "closed", "overloaded", "sandbox-stopped", "sandboxes-closed"],
 };
 
 const statusByCode = new Map(

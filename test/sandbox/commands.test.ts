@@ -203,7 +203,7 @@ describe("the machine inside", () => {
       git init -q /tmp/repository; git -C /tmp/repository commit -q --allow-empty -m first
       ls -l /bin /etc/alternatives`;
     expect(await run(sandbox, `set -e; ${tools}`)).toMatchObject({ stderr: "", exitCode: 0 });
-    expect(await output(sandbox, "echo $PATH")).toMatch(/:\/workspace\/\.git\/berth\/bin$/);
+    expect(await output(sandbox, "echo $PATH")).toMatch(/^\/workspace\/\.git\/berth\/bin:/);
   });
 
   it("has localhost, Unix sockets and FIFOs", async () => {
