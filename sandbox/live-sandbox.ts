@@ -38,7 +38,7 @@ const loggedTailLength = 2000;
 const adoptionPollMs = 500;
 
 /** A sandbox that has no command by then is a spare, with time to warm up. */
-const rehearsalDelayMs = 10;
+const rehearsalDelayMs = 60;
 
 /** The host's side of one sandbox, from its boot or adoption to its end. */
 export class LiveSandbox {

@@ -60,12 +60,6 @@ const generatedFiles = {
     "[core]\n\tcheckStat = minimal\n\ttrustCtime = false",
     `[user]\n\tname = Berth\n\temail = ${sandboxUser}@localhost`,
   ],
-  [`${guestPaths.code}/package.json`]: ['{ "type": "module" }'],
-  // `require` loads modules without the thread pool, whose threads are slow to start in gVisor.
-  [agentPath]: [
-    'const agent = "./sandbox/guest/agent.js";',
-    "process.features.require_module ? require(agent) : import(agent);",
-  ],
   [launcherPath]: [launcher],
   [residentShellPath]: [residentShell],
   [commandShellPath]: [commandShell],
@@ -96,7 +90,7 @@ export function prepareRootFileSystem({
   for (const [path, source] of Object.entries(binds)) {
     tree[path] = fs.statSync(source).isDirectory() ? "folder" : { content: "" };
   }
-  const { workspace, home, service, code } = guestPaths;
+  const { workspace, home, service } = guestPaths;
   for (const path of ["/dev", "/proc", "/sys", "/tmp", workspace, home, service])
     tree[path] = "folder";
   for (const [path, link] of Object.entries(node.links)) tree[path] = { link };
@@ -104,9 +98,7 @@ export function prepareRootFileSystem({
     tree[path] = { content: `${lines.join("\n")}\n` };
   }
   for (const name of publicTables) copy(tree, `/etc/${name}`, `/etc/${name}`);
-  for (const part of ["sandbox/guest", "actors/error.js"]) {
-    copy(tree, fileURLToPath(new URL(`../${part}`, import.meta.url)), `${code}/${part}`);
-  }
+  copy(tree, fileURLToPath(new URL("./guest/agent.cjs", import.meta.url)), agentPath);
 
   const name = createHash("sha256").update(JSON.stringify(tree)).digest("hex").slice(0, 16);
   if (!fs.existsSync(join(folder, name))) plant(tree, join(folder, name));

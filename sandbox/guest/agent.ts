@@ -6,6 +6,7 @@ import type { Socket } from "node:net";
 import { toFailure } from "../../actors/error.ts";
 import { bridgeEgress } from "./egress-bridge.ts";
 import { Execution } from "./execution.ts";
+import { readFile, writeFile } from "./files.ts";
 import { dialHost } from "./host-socket.ts";
 import { loadResult } from "./journal.ts";
 import { sandboxUserId, socketNames } from "./layout.ts";
@@ -32,9 +33,9 @@ async function serve(
     case "running":
       return done(executions.size - Number(executions.has(rehearsalId)));
     case "read":
-      return (await import("./files.ts")).readFile(request, host);
+      return readFile(request, host);
     case "write":
-      return done(await (await import("./files.ts")).writeFile(request, host, frames));
+      return done(await writeFile(request, host, frames));
     case "stop":
       process.exit();
   }

@@ -16,12 +16,15 @@ const dist = join(root, "dist");
 const stampFile = join(root, "node_modules/.berth-build-stamp");
 const buildFile = join(dist, "build.json");
 
-export function build() {
+/** Programs that run inside a sandbox, where each file costs. Each becomes one `.cjs` beside its entry. */
+const guestPrograms = ["sandbox/guest/agent", "workers/runner/in-guest/main"];
+
+export async function build() {
   const sources = sourceStamp();
   if (textOf(stampFile) !== sources + outputStamp()) {
     say("building into dist/");
     rmSync(stampFile, { force: true });
-    compile();
+    await compile();
     writeFileSync(stampFile, sources + outputStamp());
   }
   const { version } = jsonOf("package.json");
@@ -31,7 +34,7 @@ export function build() {
 }
 
 /** Stale files go after the new ones are written, so that a running server never finds dist/ empty. */
-function compile() {
+async function compile() {
   const tsc = join(root, "node_modules/.bin/tsc");
   const { status, stdout } = spawnSync(tsc, ["--listEmittedFiles"], {
     cwd: root,
@@ -43,6 +46,18 @@ function compile() {
   const emitted = new Set(
     Array.from(stdout.matchAll(emittedLine), ([, path = ""]) => realpathSync(path)),
   );
+  const { buildSync } = await import("esbuild");
+  for (const program of guestPrograms) {
+    const outfile = join(dist, `${program}.cjs`);
+    buildSync({
+      absWorkingDir: root,
+      entryPoints: [`${program}.ts`],
+      outfile,
+      bundle: true,
+      platform: "node",
+    });
+    emitted.add(realpathSync(outfile));
+  }
   for (const file of outputFiles()) if (!emitted.has(file)) rmSync(file);
   chmodSync(join(root, jsonOf("package.json").bin.berth), 0o755);
 }

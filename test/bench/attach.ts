@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { readdirSync, realpathSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { startBerth, until } from "../support/berth.ts";
 import { note, percentile, type Row, sideBySide, timed } from "./measure.ts";
 import { cloneAndHardlink, makeProject, ownKilobytes } from "./project.ts";
@@ -37,6 +38,7 @@ export async function run(defer): Promise<Row[]> {
     await thread.detach();
     // The next spare's boot must not slow down the side that follows.
     await until(hasSpares);
+    await sleep(200);
     return ms;
   };
 

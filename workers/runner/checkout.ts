@@ -1,5 +1,4 @@
 import { createReadStream } from "node:fs";
-import { readdir, readFile } from "node:fs/promises";
 import { basename } from "node:path";
 import { stripVTControlCharacters } from "node:util";
 import { BerthError } from "../../actors/error.ts";
@@ -21,7 +20,7 @@ export interface Job {
 /** Of a failed command's streams, the end: about a screenful of each. */
 const reportedCharacters = 2000;
 
-const guestProgram = new URL("./in-guest/", import.meta.url);
+const guestProgram = new URL("./in-guest/main.cjs", import.meta.url);
 export const guestFolder = "/tmp/.berth";
 
 /** What Berth itself does in the checkout at a sandbox's `/workspace`. */
@@ -85,15 +84,11 @@ export class Checkout {
     name: Name,
     ...args: Parameters<Tasks[Name]>
   ): Promise<unknown> {
-    const put = (file: string, content: Buffer): Promise<number> =>
-      this.#sandbox.write(`${guestFolder}/${file}`, content, { root: "/tmp" });
-    await put("package.json", Buffer.from('{"type":"module"}'));
-    for (const file of await readdir(guestProgram)) {
-      if (file.endsWith(".js")) await put(file, await readFile(new URL(file, guestProgram)));
-    }
+    const program = `${guestFolder}/main.cjs`;
+    await this.#sandbox.write(program, createReadStream(guestProgram), { root: "/tmp" });
     const env = { BERTH_TASK: JSON.stringify([name, ...args]) };
     const step = name === "recordBuilt" ? "warm" : name;
-    return JSON.parse(await this.#run(step, name, `node ${guestFolder}/main.js`, env, true));
+    return JSON.parse(await this.#run(step, name, `node ${program}`, env, true));
   }
 
   async #run(

@@ -1,24 +1,16 @@
 /*
  * This folder runs inside a sandbox, as the thread's user, since the host never runs git in what
- * a guest could write. It is copied in whole, so it imports nothing from outside itself.
+ * a guest could write. The build bundles it into one file, which is copied in for each use.
  */
-import { rmSync } from "node:fs";
-import { dirname } from "node:path";
-import { fileURLToPath } from "node:url";
 import { advance } from "./advance.ts";
 import { BuiltFiles } from "./built-files.ts";
 import { restore, salvage } from "./salvage.ts";
 
-const folder = dirname(fileURLToPath(import.meta.url));
-
 const tasks = {
   recordBuilt: () => BuiltFiles.record(),
   advance,
-  salvage: (archive: string, bases: string[]) => salvage(folder, archive, bases),
-  restore: (archive: string) => {
-    restore(archive);
-    rmSync(archive);
-  },
+  salvage,
+  restore,
 };
 
 export type Tasks = typeof tasks;

@@ -1,4 +1,5 @@
 import { chmodSync, lstatSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { BuiltFiles, differences } from "./built-files.ts";
 import {
   berthFolder,
@@ -37,13 +38,14 @@ interface Contents extends Pick<Work, "paths" | "isWhole"> {
   isGitFolder?: boolean;
 }
 
-/** Writes the archive into `folder`, if the workspace holds any work. `bases[0]` is its base. */
-export function salvage(folder: string, archive: string, bases: string[]): Held | null {
+/** Writes the archive, if the workspace holds any work. `bases[0]` is its base. */
+export function salvage(archive: string, bases: string[]): Held | null {
   const built = BuiltFiles.load();
   const work = findWork(built, bases);
   if (!work) return null;
 
   const { paths, isWhole, ...held } = work;
+  const folder = dirname(archive);
   const members = new Set<RawPath>();
   for (const path of paths) if (entryAt(path)) collect(path, built, members);
   const contents: Contents = { paths, isWhole, isGitFolder: entryAt(".git")?.isDirectory() };
@@ -128,6 +130,7 @@ export function restore(archive: string): void {
   for (const path of [...replaced, ...oldGit].sort()) clear(path);
   // New times, so that a build sees the restored sources as newer than the snapshot's output.
   run("tar", [...extract, "--same-permissions", "--touch", "--anchored", `--exclude=${listName}`]);
+  rmSync(archive);
 }
 
 /** Removes a path, and the folders that this leaves empty. */
