@@ -1,5 +1,5 @@
 import type { Failure } from "../actors/error.ts";
-import type { AttachRequest, Bound, Caller } from "./decide-attach.ts";
+import type { AttachRequest, Bound } from "./decide-attach.ts";
 import type { Recipe, Repository, Salvage, Snapshot, Tip, Workspace } from "./repository.ts";
 
 export interface Attach {
@@ -13,16 +13,23 @@ export interface Attach {
   snapshot: Snapshot;
 }
 
-export interface Detach extends Caller {
+export interface Detach {
   type: "detach";
   force?: boolean;
 }
 
-export type BindingEvent = Attach | Detach | { type: "fence"; fence: number };
+export type BindingEvent =
+  | Attach
+  | Detach
+  | { type: "fence"; fence: number }
+  /** Ends a long attach, which a forced detach would otherwise wait for. */
+  | { type: "interrupt" };
 
 /** How the latest attach or detach went. */
 export interface Outcome {
   failure?: Failure;
+  /** Of an install that a restore went on without. */
+  installFailure?: Failure;
   salvage?: Salvage;
   recreated?: boolean;
 }
@@ -61,6 +68,7 @@ export function newWorkspace({ id, repository, snapshot, request }: Attach): Wor
     recipe: { lockfileHash, commands, tool },
     installed: lockfileHash,
     readonly: request.readonly ?? false,
+    isRestored: request.restore !== undefined,
   };
 }
 

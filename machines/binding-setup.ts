@@ -10,7 +10,7 @@ import {
   needsInstall,
   newWorkspace,
 } from "./binding-context.ts";
-import { type AttachDecision, decideAttach, staleFence } from "./decide-attach.ts";
+import { type AttachDecision, decideAttach } from "./decide-attach.ts";
 import { failureOf, present } from "./narrowing.ts";
 import { type Salvage, untimed, type Workspace } from "./repository.ts";
 
@@ -79,7 +79,6 @@ export const bindingSetup = setup({
     isInstalled: ({ context }) => !needsInstall(present(context.workspace)),
     isRestore: ({ context }) => attachOf(context).request.restore !== undefined,
     isAttach: ({ context }) => context.call?.type === "attach",
-    isCurrentRun: ({ context, event }) => event.type === "detach" && !staleFence(context, event),
   },
   actions: {
     beginCall: assign(({ event }) => {
@@ -91,13 +90,9 @@ export const bindingSetup = setup({
       const decision = decisionOf(context);
       return decision.kind === "refuse" ? { outcome: { failure: decision.failure } } : {};
     }),
-    refuseDetach: assign(({ context, event }) => {
-      assertEvent(event, "detach");
-      return { outcome: { failure: staleFence(context, event) } };
-    }),
     raiseFence: assign(({ context, event }) => {
-      const { fence } = event.type === "attach" ? event.request : event;
-      return fence === undefined ? {} : { fence: Math.max(fence, context.fence ?? fence) };
+      assertEvent(event, "fence");
+      return { fence: Math.max(event.fence, context.fence ?? event.fence) };
     }),
     nameWorkspace: assign(({ context }) => ({
       workspace: newWorkspace(attachOf(context)),
@@ -108,6 +103,14 @@ export const bindingSetup = setup({
     recordInstall: assign(({ context }) =>
       changed(context, { installed: present(context.workspace).recipe.lockfileHash }),
     ),
+    recordInstallFailure: assign(({ context, event }) => ({
+      ...changed(context, { installed: null }),
+      outcome: { ...context.outcome, installFailure: failureOf(event) },
+    })),
+    recordInterruption: assign(({ context }) => {
+      const message = "A forced detach ended this attach. Attach again.";
+      return { outcome: { ...context.outcome, failure: { code: "attach-interrupted", message } } };
+    }),
     bind: assign(({ context }) => ({
       ref: present(context.workspace).ref,
       runId: attachOf(context).request.runId ?? context.runId,

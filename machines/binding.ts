@@ -1,7 +1,7 @@
 import { bindingSetup, inputs } from "./binding-setup.ts";
 import { unbound } from "./decide-attach.ts";
 
-const onAttach = { target: "deciding", actions: ["beginCall", "raiseFence"] } as const;
+const onAttach = { target: "deciding", actions: "beginCall" } as const;
 const discard = { target: "#binding.discarding", actions: "recordFailure" } as const;
 const stayAttached = { target: "#binding.attached", actions: "recordFailure" } as const;
 
@@ -36,10 +36,7 @@ export const binding = bindingSetup.createMachine({
       entry: "endCall",
       on: {
         attach: onAttach,
-        detach: [
-          { guard: "isCurrentRun", target: "salvaging", actions: ["beginCall", "raiseFence"] },
-          { actions: "refuseDetach" },
-        ],
+        detach: { target: "salvaging", actions: "beginCall" },
       },
     },
 
@@ -63,6 +60,7 @@ export const binding = bindingSetup.createMachine({
       description: "Makes a new workspace. The thread cannot use it yet, so it holds no work.",
       tags: ["holding"],
       entry: "nameWorkspace",
+      on: { interrupt: { target: "discarding", actions: "recordInterruption" } },
       onDone: { target: "attached", actions: "bind" },
       initial: "claiming",
       states: {
@@ -96,7 +94,11 @@ export const binding = bindingSetup.createMachine({
             src: "install",
             input: inputs.workspace,
             onDone: { target: "installed", actions: "recordInstall" },
-            onError: discard,
+            // Nothing may stand between a thread and its salvaged work.
+            onError: [
+              { guard: "isRestore", target: "installed", actions: "recordInstallFailure" },
+              discard,
+            ],
           },
         },
         installed: {
@@ -143,6 +145,7 @@ export const binding = bindingSetup.createMachine({
             onDone: { target: "ready", actions: "recordInstall" },
             onError: stayAttached,
           },
+          on: { interrupt: { target: "#binding.attached", actions: "recordInterruption" } },
         },
         ready: { type: "final" },
       },

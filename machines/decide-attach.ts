@@ -32,7 +32,7 @@ export type AttachDecision =
   | { kind: "keep"; ref: string }
   /** Make a new workspace, after salvaging any old one. */
   | { kind: "create"; ref: string }
-  | { kind: "restore"; salvageId: string };
+  | { kind: "restore"; salvageId: string; ref?: string };
 
 export function staleFence({ fence: seen }: Bound, { fence }: Caller): Failure | undefined {
   if (fence === undefined || seen === null || fence >= seen) return undefined;
@@ -49,7 +49,13 @@ export function decideAttach(
 ): AttachDecision {
   const stale = staleFence(bound, request);
   if (stale) return { kind: "refuse", failure: stale };
-  if (request.restore) return { kind: "restore", salvageId: request.restore };
+  if (request.restore && request.reuse) {
+    return refuse("bad-request", "`restore` makes a new workspace. Send it without `reuse`.");
+  }
+  if (request.restore) {
+    const ref = request.refByDefault ? undefined : request.refHint;
+    return { kind: "restore", salvageId: request.restore, ref };
+  }
 
   const { workspace } = bound;
   const ref = request.refByDefault
@@ -72,6 +78,6 @@ export function decideAttach(
   return { kind: isSameRef && isSameRun && isSameMode ? "keep" : "create", ref };
 }
 
-function refuse(code: string, message: string, details: Failure["details"]): AttachDecision {
+function refuse(code: string, message: string, details?: Failure["details"]): AttachDecision {
   return { kind: "refuse", failure: { code, message, details } };
 }

@@ -52,6 +52,7 @@ export interface Workspace extends Tip {
   /** The `lockfileHash` of the dependencies that it holds; null after an install that failed. */
   installed: string | null;
   readonly: boolean;
+  isRestored: boolean;
 }
 
 /** Work that was saved from a workspace before its removal. */
@@ -61,7 +62,7 @@ export interface Salvage extends Tip {
   threadKey: string;
   /** The commits that it builds on. The archive keeps their history beside it. */
   bases: string[];
-  uncommittedChanges: number;
-  unpushedCommits: number;
+  /** Absent if git could not read the workspace. */
+  leftBehind?: { uncommittedChanges: number; unpushedCommits: number };
   createdAt: string;
 }

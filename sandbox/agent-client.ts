@@ -53,7 +53,7 @@ export class AgentClient implements Sandbox {
         if (answer.type === "exit") return;
       }
       signal?.throwIfAborted();
-      throw this.#link.isReleased ? sandboxStopped() : execLost(command.execId);
+      throw this.#link.isReleased ? sandboxStopped() : execLost();
     } finally {
       signal?.removeEventListener("abort", hangUp);
       hangUp();
@@ -157,10 +157,10 @@ async function* frameContent(chunks: AsyncIterable<Buffer | string>): AsyncGener
   yield encodeMessage({});
 }
 
-function execLost(execId: string): BerthError {
+function execLost(): BerthError {
   return new BerthError(
     "exec-lost",
-    `The outcome of command ${JSON.stringify(execId)} is unknown: its sandbox stopped while it ran, ` +
+    "The command's outcome is unknown: its sandbox stopped while it ran, " +
       "or its result is no longer kept. It was not run again. Check what it did, then use a new execId.",
   );
 }

@@ -1,5 +1,5 @@
 import { createReadStream, createWriteStream, existsSync } from "node:fs";
-import { mkdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
@@ -44,20 +44,31 @@ export class SalvageArchive<Entry extends Archived> {
 
   /** Finds a piece, and puts the commits that it builds on back in the mirror. */
   async recall(id: string): Promise<Entry> {
-    const record = join(this.#folder, `${id}.json`);
-    if (!existsSync(record)) {
+    if (!existsSync(join(this.#folder, `${id}.json`))) {
       throw new BerthError(
         "unknown-salvage",
-        `This repository has no salvaged work "${id}". \`berth thread list\` shows the ids.`,
+        `This repository has no salvaged work "${id}". \`berth salvage list\` shows the ids.`,
       );
     }
-    const entry: Entry = JSON.parse(await readFile(record, "utf8"));
+    const entry = await this.#read(`${id}.json`);
     await copyBases(entry, this.#history, this.#mirror.folder);
     return entry;
   }
 
+  async list(): Promise<Entry[]> {
+    const entries: Entry[] = [];
+    for (const name of existsSync(this.#folder) ? await readdir(this.#folder) : []) {
+      if (name.endsWith(".json")) entries.push(await this.#read(name));
+    }
+    return entries;
+  }
+
   content(id: string): Readable {
     return createReadStream(join(this.#folder, `${id}.tar.gz`));
+  }
+
+  async #read(name: string): Promise<Entry> {
+    return JSON.parse(await readFile(join(this.#folder, name), "utf8"));
   }
 
   async #put(name: string, write: (path: string) => Promise<void>): Promise<void> {

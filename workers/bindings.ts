@@ -2,10 +2,11 @@ import { type Actors, type ActorView, type Address, BerthError } from "../actors
 import {
   type Attach,
   type BindingContext,
+  type BindingEvent,
   bindingId,
   type Detach,
 } from "../machines/binding-context.ts";
-import { type Caller, staleFence } from "../machines/decide-attach.ts";
+import { type Caller, staleFence, unbound } from "../machines/decide-attach.ts";
 import type { Workspace } from "../machines/repository.ts";
 import { notAttached } from "./runner/workspace-gate.ts";
 
@@ -37,35 +38,35 @@ export class Bindings {
     return (await this.#actors.waitFor(addressOf(thread), isSettled)).context;
   }
 
-  /** The check before each call on a workspace. It writes only to record a higher fence. */
+  /** The check before each call on a workspace. */
   async workspace(call: Thread & Caller): Promise<Workspace> {
-    const binding = await this.settled(call);
-    const stale = binding && staleFence(binding, call);
-    if (stale) throw BerthError.from(stale);
-    if (!binding?.workspace) throw notAttached();
-    if (call.fence !== undefined && call.fence !== binding.fence) {
-      await this.#actors.send(addressOf(call), { type: "fence", fence: call.fence });
-    }
-    return binding.workspace;
+    await this.#checkFence(call);
+    const workspace = (await this.settled(call))?.workspace;
+    if (!workspace) throw notAttached();
+    return workspace;
   }
 
   /** `prepare` sees the binding as the event will find it. */
-  attach(
-    thread: Thread,
+  async attach(
+    call: Thread & Caller,
     prepare: (binding: BindingContext | undefined) => Promise<Attach>,
   ): Promise<BindingContext> {
-    return this.#inLine(thread, async () =>
-      this.#ask(thread, await prepare(await this.settled(thread))),
-    );
+    await this.#checkFence(call);
+    return this.#inLine(call, async () => this.#ask(call, await prepare(await this.settled(call))));
   }
 
   /** Undefined if the thread had no workspace. */
-  detach(thread: Thread, call: Omit<Detach, "type">): Promise<BindingContext | undefined> {
-    return this.#inLine(thread, async () => {
-      const binding = await this.settled(thread);
-      const stale = binding && staleFence(binding, call);
-      if (stale) throw BerthError.from(stale);
-      return binding?.workspace ? this.#ask(thread, { type: "detach", ...call }) : undefined;
+  async detach(call: Thread & Caller & { force?: boolean }): Promise<BindingContext | undefined> {
+    await this.#checkFence(call);
+    const view = await this.#actors.get<BindingContext>(addressOf(call));
+    if (call.force && view?.context.call?.type === "attach")
+      await this.#send(call, { type: "interrupt" });
+    return this.#inLine(call, async () => {
+      const binding = await this.settled(call);
+      await this.#checkFence(call);
+      return binding?.workspace
+        ? this.#ask(call, { type: "detach", force: call.force })
+        : undefined;
     });
   }
 
@@ -86,9 +87,23 @@ export class Bindings {
     }
   }
 
+  /** A higher fence goes on record at once, whatever becomes of its call. */
+  async #checkFence(call: Thread & Caller): Promise<void> {
+    const { fence } = call;
+    if (fence === undefined) return;
+    const bound = (await this.#actors.get<BindingContext>(addressOf(call)))?.context ?? unbound;
+    const stale = staleFence(bound, call);
+    if (stale) throw BerthError.from(stale);
+    if (fence !== bound.fence) await this.#send(call, { type: "fence", fence });
+  }
+
+  async #send({ resource, threadKey }: Thread, event: BindingEvent): Promise<void> {
+    const input = { resource, threadKey };
+    await this.#actors.send(addressOf(input), event, { input });
+  }
+
   async #ask(thread: Thread, event: Attach | Detach): Promise<BindingContext> {
-    const input = { resource: thread.resource, threadKey: thread.threadKey };
-    await this.#actors.send(addressOf(thread), event, { input });
+    await this.#send(thread, event);
     const { context } = await this.#actors.waitFor(addressOf(thread), isSettled);
     const { failure, salvage } = context.outcome;
     if (!failure) return context;

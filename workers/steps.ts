@@ -29,7 +29,7 @@ export function steps({ provisioner, workspaces }: Runner, fleet: Promise<Fleet>
       const { bindings } = await fleet;
       const released: ReleasedThread[] = [];
       for (const threadKey of await bindings.holding(resource)) {
-        const binding = await bindings.detach({ resource, threadKey }, { force: true });
+        const binding = await bindings.detach({ resource, threadKey, force: true });
         if (binding) released.push({ threadKey, salvaged: binding.outcome.salvage?.id });
       }
       return released;
@@ -37,10 +37,11 @@ export function steps({ provisioner, workspaces }: Runner, fleet: Promise<Fleet>
   };
 
   const ofBinding: HandlersOf<typeof bindingSteps> = {
-    async claimLayer(workspace) {
+    async claimLayer(workspace, job) {
       // The binding is on record by now. So an offboard either fails this check, or lists it.
       await (await fleet).residents.serving(workspace.repository.resource);
-      await workspaces.claimLayer(workspace);
+      job.signal.throwIfAborted();
+      await workspaces.claimLayer(workspace, job);
     },
     checkOut: (move, job) => workspaces.checkOut(move, job),
     advance: (move, job) => workspaces.advance(move, job),

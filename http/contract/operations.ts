@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { operation } from "./operation.ts";
 import { offboard, onboard, progress, residents, status } from "./repositories.ts";
-import { attach, detach, threads } from "./threads.ts";
+import { attach, detach, salvages, threads } from "./threads.ts";
 import { exec, execStream, kill, read, write } from "./workspaces.ts";
 
 const healthz = operation({
@@ -28,6 +28,7 @@ export const operations = {
   attach,
   detach,
   threads,
+  salvages,
   exec,
   execStream,
   kill,

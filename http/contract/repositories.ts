@@ -7,7 +7,10 @@ const residentState = z.enum(["onboarding", "warm", "down"]);
 const reason = z.string().nullable().describe("Why the resident is down");
 
 const commands = z
-  .record(z.string().regex(/^[a-z][a-z0-9_-]{0,31}$/), command.or(z.literal("")))
+  .record(
+    z.string().regex(/^[a-z][a-z0-9_-]{0,31}$/, { error: "must be a short lower-case name" }),
+    command.or(z.literal("")),
+  )
   .describe("Bash by name: install, build, test. One left out is detected; an empty one is off");
 
 const stamp = z.object({

@@ -14,6 +14,8 @@ const salvageId = z
   .string()
   .regex(/^[0-9a-f]{16}$/, { error: "must be an id that came back as `salvaged`" });
 
+const leftBehind = z.object({ uncommittedChanges: z.int(), unpushedCommits: z.int() }).optional();
+
 export const attach = operation({
   method: "POST",
   path: "/attach",
@@ -39,6 +41,7 @@ export const attach = operation({
     built: z.boolean().describe("Whether the build output is this commit's"),
     attachMs: z.number(),
     salvaged: z.string().optional().describe("The id of the work in the workspace it replaced"),
+    installError: z.string().optional().describe("Why a restored workspace lacks dependencies"),
   }),
 });
 
@@ -54,7 +57,7 @@ export const detach = operation({
   output: z.object({
     released: z.boolean(),
     reason: z.string().optional().describe("Why nothing was released"),
-    leftBehind: z.object({ uncommittedChanges: z.int(), unpushedCommits: z.int() }).optional(),
+    leftBehind,
     salvaged: z.string().optional().describe("The id to give to attach as `restore`"),
   }),
 });
@@ -82,5 +85,27 @@ export const threads = operation({
       }),
     ),
     next: z.string().optional(),
+  }),
+});
+
+export const salvages = operation({
+  method: "GET",
+  path: "/salvages",
+  scope: "read",
+  summary: "List a repository's salvaged work, newest first, even after its offboard",
+  reply: "json",
+  input: z.object({ resource }),
+  output: z.object({
+    salvages: z.array(
+      z.object({
+        id: z.string(),
+        resource: z.string(),
+        threadKey: z.string(),
+        ref: z.string(),
+        sha: z.string(),
+        leftBehind,
+        createdAt: z.iso.datetime(),
+      }),
+    ),
   }),
 });

@@ -4,7 +4,9 @@ import { execTimeoutMs, maxBodyBytes, maxExecTimeoutMs, maxFileBytes } from "./l
 import { operation } from "./operation.ts";
 import { threadCall } from "./threads.ts";
 
-const variableName = z.string().regex(/^[A-Za-z_][A-Za-z0-9_]*$/);
+const variableName = z
+  .string()
+  .regex(/^[A-Za-z_][A-Za-z0-9_]*$/, { error: "must be a name in letters, digits and _" });
 
 const execInput = threadCall.extend({
   command: command.describe("Bash, run in /workspace with stdin closed"),
@@ -79,7 +81,11 @@ export const read = operation({
 /** JSON spends up to six bytes on one byte of content, as in `\u0000`. */
 const escapedFileBytes = 6 * maxFileBytes;
 
-const base64 = /^[\w+/\r\n-]*(={1,2}\r?\n?)?$/;
+/** Wrapped or not, padded or not. Node would skip anything else, and write a wrong file. */
+function isBase64(text: string): boolean {
+  const digits = text.replace(/[\r\n]/g, "").replace(/==?$/, "");
+  return digits.length % 4 !== 1 && !/[^\w+/-]/.test(digits);
+}
 
 export const write = operation({
   method: "POST",
@@ -90,8 +96,7 @@ export const write = operation({
   maxBodyBytes: maxBodyBytes + escapedFileBytes,
   input: fileCall
     .extend({ content: z.string() })
-    // Node would skip what is not base64, and write a wrong file.
-    .refine(({ encoding, content }) => encoding === "utf8" || base64.test(content), {
+    .refine(({ encoding, content }) => encoding === "utf8" || isBase64(content), {
       path: ["content"],
       error: "must be base64, since `encoding` says so",
     }),

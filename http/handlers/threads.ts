@@ -9,44 +9,48 @@ import type { Repositories } from "../../workers/runner/repositories.ts";
 import type { Output } from "../contract/operations.ts";
 import type { Handlers } from "./handler.ts";
 
-export const threads: Handlers<"attach" | "detach" | "threads"> = {
+export const threads: Handlers<"attach" | "detach" | "threads" | "salvages"> = {
   async attach({ resource, threadKey, sha, ...request }, { residents, bindings, runner }) {
     const startedAt = performance.now();
-    const binding = await bindings.attach({ resource, threadKey }, async (bound) => {
-      const { repository, snapshot } = await residents.serving(resource);
-      const decision = decideAttach(bound ?? unbound, request, snapshot.ref);
-      const target = await targetOf(decision, runner.repositories, resource, sha);
-      const id = randomBytes(8).toString("hex");
-      return { type: "attach", id, request, target, repository, snapshot };
-    });
+    await residents.get(resource);
+    const binding = await bindings.attach(
+      { resource, threadKey, fence: request.fence },
+      async (bound) => {
+        const { repository, snapshot } = await residents.serving(resource);
+        const decision = decideAttach(bound ?? unbound, request, snapshot.ref);
+        const target = await targetOf(decision, runner.repositories, resource, sha);
+        const id = randomBytes(8).toString("hex");
+        return { type: "attach", id, request, target, repository, snapshot };
+      },
+    );
 
     const workspace = present(binding.workspace);
     const installs = "install" in workspace.recipe.commands;
-    const reconciled = installs && workspace.installed !== workspace.snapshot.lockfileHash;
+    const { installed, snapshot } = workspace;
+    const reconciled = installs && installed !== null && installed !== snapshot.lockfileHash;
+    const { recreated = false, salvage, installFailure } = binding.outcome;
     return {
       workspace: "/workspace",
       ref: workspace.ref,
       sha: workspace.sha,
       user: sandboxUser,
-      recreated: binding.outcome.recreated ?? false,
+      recreated,
       reconciled,
-      deps: reconciled ? "reconcile" : installs ? "snapshot" : "none",
-      built: workspace.sha === workspace.snapshot.sha && request.restore === undefined,
+      deps: reconciled ? "reconcile" : installs && installed !== null ? "snapshot" : "none",
+      built: workspace.sha === snapshot.sha && !workspace.isRestored,
       attachMs: Math.round(performance.now() - startedAt),
-      salvaged: binding.outcome.salvage?.id,
+      salvaged: salvage?.id,
+      installError: installFailure?.message,
     };
   },
 
-  async detach({ resource, threadKey, ...call }, { residents, bindings }) {
-    await residents.get(resource);
+  async detach(call, { residents, bindings }) {
+    await residents.get(call.resource);
     try {
-      const binding = await bindings.detach({ resource, threadKey }, call);
+      const binding = await bindings.detach(call);
       if (!binding) return { released: false, reason: "not-attached: It has no workspace." };
       const { salvage } = binding.outcome;
-      if (!salvage) return { released: true };
-      const { uncommittedChanges, unpushedCommits } = salvage;
-      const leftBehind = { uncommittedChanges, unpushedCommits };
-      return { released: true, leftBehind, salvaged: salvage.id };
+      return { released: true, leftBehind: salvage?.leftBehind, salvaged: salvage?.id };
     } catch (error) {
       const { code, message } = toFailure(error);
       if (code !== "workspace-busy" && code !== "salvage-failed") throw error;
@@ -58,6 +62,12 @@ export const threads: Handlers<"attach" | "detach" | "threads"> = {
     const views = await bindings.page({ resource, after });
     const next = views.length === threadsPerPage ? views.at(-1)?.id : undefined;
     return { threads: views.map(describe), next };
+  },
+
+  async salvages({ resource }, { runner }) {
+    const found = await runner.repositories.archive(resource).list();
+    const salvages = found.map(({ bases: _, ...salvage }) => salvage);
+    return { salvages: salvages.sort((a, b) => b.createdAt.localeCompare(a.createdAt)) };
   },
 };
 
@@ -81,6 +91,10 @@ async function targetOf(
       return repositories.resolve(resource, decision.ref, sha);
     case "restore": {
       const salvage = await repositories.archive(resource).recall(decision.salvageId);
+      if ((decision.ref ?? salvage.ref) !== salvage.ref || !salvage.sha.startsWith(sha ?? "")) {
+        const message = `That work is on "${salvage.ref}" at ${salvage.sha}. Restore it without refHint and sha.`;
+        throw new BerthError("bad-request", message);
+      }
       return { ref: salvage.ref, sha: salvage.sha };
     }
   }

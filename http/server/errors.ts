@@ -13,10 +13,10 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
   405: ["wrong-method"],
   409: [
     ...["already-onboarded", "needs-ref", "needs-recreate", "not-attached"],
-    ...["stale-fence", "stale-tip", "salvage-failed", "exec-lost"],
+    ...["attach-interrupted", "stale-fence", "stale-tip", "salvage-failed", "exec-lost"],
   ],
   413: ["too-large"],
-  422: ["bad-manifest", "checkout-failed", "install-failed"],
+  422: ["bad-manifest", "checkout-failed", "advance-failed", "restore-failed", "install-failed"],
   429: ["mailbox-full"],
   502: ["fetch-failed"],
   503: ["not-serving", "not-ready", "closed", "overloaded", "sandbox-stopped", "sandboxes-closed"],

@@ -39,7 +39,9 @@ async function jsonBody(c: Context, maxSize: number): Promise<unknown> {
   }
 }
 
-function describe({ path, message }: z.core.$ZodIssue): string {
+function describe(issue: z.core.$ZodIssue): string {
+  const { path } = issue;
+  const { message } = (issue.code === "invalid_key" && issue.issues[0]) || issue;
   const field = path.length > 0 ? path.join(".") : "The body";
   const text = message.startsWith("must ") ? `${field} ${message}` : `${field}: ${message}`;
   return text.slice(0, reportedCharacters);

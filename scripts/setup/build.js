@@ -16,9 +16,6 @@ const dist = join(root, "dist");
 const stampFile = join(root, "node_modules/.berth-build-stamp");
 const buildFile = join(dist, "build.json");
 
-/** Programs that run inside a sandbox, where each file costs. Each becomes one `.cjs` beside its entry. */
-const guestPrograms = ["sandbox/guest/agent", "workers/runner/in-guest/main"];
-
 export async function build() {
   const sources = sourceStamp();
   if (textOf(stampFile) !== sources + outputStamp()) {
@@ -46,20 +43,22 @@ async function compile() {
   const emitted = new Set(
     Array.from(stdout.matchAll(emittedLine), ([, path = ""]) => realpathSync(path)),
   );
-  const { buildSync } = await import("esbuild");
-  for (const program of guestPrograms) {
-    const outfile = join(dist, `${program}.cjs`);
-    buildSync({
-      absWorkingDir: root,
-      entryPoints: [`${program}.ts`],
-      outfile,
-      bundle: true,
-      platform: "node",
-    });
-    emitted.add(realpathSync(outfile));
+  for (const program of jsonOf("package.json").guestPrograms ?? []) {
+    emitted.add(await bundle(program));
   }
   for (const file of outputFiles()) if (!emitted.has(file)) rmSync(file);
   chmodSync(join(root, jsonOf("package.json").bin.berth), 0o755);
+}
+
+/**
+ * A program that runs in a sandbox becomes one file, since each file costs there.
+ * @param {string} entry
+ */
+async function bundle(entry) {
+  const { buildSync } = await import("esbuild");
+  const outfile = join(dist, entry.replace(/ts$/, "cjs"));
+  buildSync({ absWorkingDir: root, entryPoints: [entry], outfile, bundle: true, platform: "node" });
+  return realpathSync(outfile);
 }
 
 function sourceStamp() {

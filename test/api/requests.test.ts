@@ -13,7 +13,7 @@ describe("bearers", () => {
   const scopes = {
     admin: ["onboard", "progress", "offboard"],
     operator: ["status", "attach", "detach", "exec", "execStream", "kill", "read", "write"],
-    read: ["residents", "threads"],
+    read: ["residents", "threads", "salvages"],
   };
   const guarded = Object.entries(scopes).flatMap(([scope, names]) =>
     names.map((name) => [name, scope]),
@@ -62,7 +62,8 @@ describe("bad input", () => {
     ["/exec", { ...thread, command: "x".repeat(64_001) }, "command"],
     ["/exec", { ...thread, command: "a\0b" }, "NUL"],
     ["/exec", { ...thread, command: "true", timeoutMs: 21 * 60_000 }, "timeoutMs"],
-    ["/exec", { ...thread, command: "true", env: { "A=B": "" } }, "env"],
+    ["/exec", { ...thread, command: "true", env: { "A=B": "" } }, "env.A=B must be a name"],
+    ["/write", { ...thread, path: "a", content: "abcde", encoding: "base64" }, "must be base64"],
     ["/onboard", { resource: "repo:a/b", url: "ext::sh -c true" }, "url must be"],
     ["/onboard", { resource: "repo:a/b", url: "https://me:secret@127.0.0.1:1/a" }, "credential"],
     ["/offboard", { resource: "repo:a/b", dryrun: true }, "dryrun"],

@@ -103,6 +103,6 @@ test("--json makes even a usage error a document", async () => {
 
 test("the docs list every setting", () => {
   const page = readFileSync("docs/configuration.md", "utf8");
-  const documented = Array.from(page.matchAll(/^\| `(\w+)` \|/gm), ([, key]) => key);
+  const documented = Array.from(page.matchAll(/^\| `(\w+)` +\|/gm), ([, key]) => key);
   expect(documented).toEqual(Object.keys(settings.shape));
 });

@@ -132,6 +132,7 @@ describe("a refused attach", () => {
     [{ refHint: "nowhere" }, 400, { code: "unknown-ref" }],
     [{ refHint: "main", sha: "0".repeat(40) }, 409, { code: "stale-tip" }],
     [{ refHint: "feature", reuse: true }, 409, { needs: "recreate" }],
+    [{ restore: "0123456789abcdef", reuse: true }, 400, { code: "bad-request" }],
     [{ restore: "0123456789abcdef" }, 400, { code: "unknown-salvage" }],
   ])("(%o) leaves the workspace as it was", async (request, status, body) => {
     const thread = await berth.attached(resource);
@@ -155,6 +156,31 @@ test("every call with a lower fence than the thread has seen is refused", async 
       body: { code: "stale-fence" },
     });
   }
+});
+
+test("a fence counts even if its call fails", async () => {
+  const thread = berth.thread(resource);
+  await expect(thread.attach({ refHint: "nowhere", fence: 9 })).rejects.toThrow("nowhere");
+  await expect(thread.attach({ refHint: "main", fence: 2 })).rejects.toThrow("fence 9");
+});
+
+test("a workspace that Berth alone moved holds no work", async () => {
+  repo.commitOn("quiet", {});
+  const thread = berth.thread(resource);
+  await thread.attach({ refHint: "quiet" });
+  await thread.attach({ sha: repo.commitOn("quiet", { more: "" }) });
+  expect(await thread.detach()).toEqual({ released: true });
+});
+
+test("a forced detach ends an attach's install", async () => {
+  const slow = makeRepository();
+  slow.commitOn("slow", { "package.json": "{}" });
+  const commands = { install: "[ ! -e package.json ] || sleep 600" };
+  const thread = berth.thread(await berth.onboard(slow.path, { commands }));
+  const attaching = thread.attach({ refHint: "slow" }).catch(({ code }) => code);
+  await until(async () => (await berth.client.threads(thread.call)).threads.length > 0);
+  await thread.detach({ force: true });
+  expect(await attaching).toBe("attach-interrupted");
 });
 
 test("detach waits for no command: it refuses, or with force ends it", async () => {

@@ -6,10 +6,11 @@ import { useBerth } from "../support/use-berth.ts";
 
 const berth = await useBerth();
 const files = {
-  ".gitignore": "node_modules\ndist/\n.env*\n",
+  ".gitignore": "/node_modules\ndist/\n.env*\n",
   "a.txt": "a\n",
   "b.txt": "b\n",
   "generated.txt": "as committed\n",
+  "vendor/node_modules/m.js": "vendored\n",
   "src/one.txt": "1\n",
   "src/deep/two.txt": "2\n",
 };
@@ -25,13 +26,16 @@ const everything = `
   listed() { find . -path ./.git -prune -o "$@"; }
   listed ! -type d -printf '%p %y %m %l\\n' | sort | cat -v
   listed -type f -exec sha256sum {} + | sort | cat -v
-  for view in status 'diff --cached' 'for-each-ref' 'stash list -p' 'log --all --format=%H' fsck; do
+  for view in status 'diff --cached' for-each-ref remote 'stash list -p' 'log --all --format=%H' fsck; do
     git $view 2>/dev/null | grep -v dangling || true
   done`;
 
 const work = {
   "edits, deletions and new files":
     "echo x >> a.txt; rm -r b.txt src/deep; mkdir -p n/m; echo n > n/m/f",
+  "a file moved over one of its size": "mv b.txt a.txt; git status --short | grep 'M a.txt'",
+  "a new branch alone": "git branch idea",
+  "a remote alone": "git remote add upstream /elsewhere",
   "ignored files": "echo SECRET=1 > .env; chmod 600 .env",
   "edits to files that the build wrote":
     "echo mine | tee -a .env.defaults unignored.txt generated.txt",
@@ -53,7 +57,7 @@ const work = {
     git config status.showUntrackedFiles no; echo hidden | tee a.txt b.txt new.txt`,
   "a repository inside": "git init -q inner; cd inner; echo i > i; git add i; git commit -qm Inner",
   "a broken .git":
-    "echo mine > c.txt; rm b.txt; git add c.txt; git commit -qm Mine; echo junk > .git/HEAD",
+    "echo mine > c.txt; rm b.txt; git add c.txt; git commit -qm Mine; echo x >> vendor/node_modules/m.js; echo junk > .git/HEAD",
 };
 
 test.each(Object.entries(work))("restore brings back %s", async (_, script) => {
@@ -77,6 +81,44 @@ test.each([
   await thread.sh(script);
   await thread.attach({ restore: (await thread.detach()).salvaged });
   expect(await thread.sh("cat kept/f a.txt; git rev-list --count HEAD")).toBe("mine\na\n1");
+});
+
+test("restore brings back an autostash, which no ref reaches", async () => {
+  const thread = await berth.attached(resource);
+  await thread.sh(`
+    git checkout -qb side; echo side > a.txt; git commit -qm Side a.txt; git checkout -q main
+    echo main > a.txt; git commit -qm Main a.txt; echo mine > b.txt; ! git rebase --autostash side`);
+  await thread.attach({ restore: (await thread.detach()).salvaged });
+  expect(await thread.sh("git rebase --abort >&2; cat b.txt")).toBe("mine");
+});
+
+test("work on a commit whose install fails still comes back, and every salvage is listed", async () => {
+  const repo = makeRepository({ "package.json": "{}", "install.sh": "true" });
+  const other = await berth.onboard(repo.path, { commands: { install: "bash install.sh" } });
+  const thread = await berth.attached(other);
+  const sha = repo.commit({ "package.json": "{ }", "install.sh": "echo broken >&2; exit 1" });
+  await expect(thread.attach({ sha })).rejects.toMatchObject({ code: "install-failed" });
+  await thread.write("note", "mine");
+  const first = (await thread.detach()).salvaged;
+
+  const installError = expect.stringContaining("broken");
+  expect(await thread.attach({ restore: first })).toMatchObject({
+    sha,
+    installError,
+    built: false,
+  });
+  expect(await thread.sh("cat note")).toBe("mine");
+  const second = (await thread.detach()).salvaged;
+  await berth.client.offboard({ resource: other });
+  const { stdout } = await berth.cli("salvage", "list", other);
+  expect(stdout).toMatch(new RegExp(`${second} +${thread.threadKey} +main +1 +0 .*\n${first}`));
+});
+
+test("an edit that keeps a file's size and time is saved", async () => {
+  const thread = await berth.attached(resource);
+  await thread.sh("cp -p a.txt /tmp/old; echo z > a.txt; touch -r /tmp/old a.txt");
+  await thread.attach({ restore: (await thread.detach()).salvaged });
+  expect(await thread.sh("cat a.txt")).toBe("z");
 });
 
 test("detach counts what was left behind", async () => {

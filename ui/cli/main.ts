@@ -4,6 +4,7 @@ import { Command, CommanderError } from "commander";
 import { toFailure } from "../../actors/error.ts";
 import { addExecCommand } from "./commands/exec.ts";
 import { addRepoCommands } from "./commands/repo.ts";
+import { addSalvageCommands } from "./commands/salvage.ts";
 import { addServerCommands } from "./commands/server.ts";
 import { withCommonOptions } from "./commands/subcommand.ts";
 import { addThreadCommands } from "./commands/thread.ts";
@@ -23,6 +24,7 @@ const program = withCommonOptions(new Command("berth").description(description).
 addServerCommands(program);
 addRepoCommands(program);
 addThreadCommands(program);
+addSalvageCommands(program);
 addExecCommand(program);
 
 // A common option counts wherever it stands: `berth --json repo list`.

@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { basename } from "node:path";
 import { stripVTControlCharacters } from "node:util";
@@ -21,17 +22,24 @@ export interface Job {
 const reportedCharacters = 2000;
 
 const guestProgram = new URL("./in-guest/main.cjs", import.meta.url);
-export const guestFolder = "/tmp/.berth";
+
+const stepOfTask: Record<keyof Tasks, string> = {
+  spreadTimes: "checkout",
+  recordBuilt: "warm",
+  advance: "advance",
+  salvage: "salvage",
+  restore: "restore",
+};
 
 /** What Berth itself does in the checkout at a sandbox's `/workspace`. */
 export class Checkout {
-  readonly #sandbox: Sandbox;
+  readonly sandbox: Sandbox;
   readonly #mirror: Mirror;
   readonly #repository: Repository;
   readonly #job: Job;
 
   constructor(sandbox: Sandbox, mirror: Mirror, repository: Repository, job: Job) {
-    this.#sandbox = sandbox;
+    this.sandbox = sandbox;
     this.#mirror = mirror;
     this.#repository = repository;
     this.#job = job;
@@ -45,8 +53,9 @@ export class Checkout {
     const tags = [...(await this.#mirror.tags(tip.sha))];
     await this.receive([tip.sha, ...tags.map(([, object]) => object)], []);
     const packedRefs = tags.map(([name, object]) => `${object} refs/tags/${name}\n`).join("");
-    await this.#sandbox.write(".git/packed-refs", Buffer.from(packedRefs));
+    await this.sandbox.write(".git/packed-refs", Buffer.from(packedRefs));
     await this.switchTo(tip);
+    await this.inGuest("spreadTimes");
   }
 
   /** Copies in the history of `want` that a clone of `have` lacks. */
@@ -54,12 +63,12 @@ export class Checkout {
     if (want.every((sha) => have.includes(sha))) return;
     const copy = async (files: string[]): Promise<void> => {
       for (const file of files) {
-        await this.#sandbox.write(`.git/objects/pack/${basename(file)}`, createReadStream(file));
+        await this.sandbox.write(`.git/objects/pack/${basename(file)}`, createReadStream(file));
       }
     };
     await this.#mirror.withPack({ want, have }, copy, this.#job.signal);
     const shallow = await this.#mirror.shallow();
-    if (shallow) await this.#sandbox.write(".git/shallow", Buffer.from(shallow));
+    if (shallow) await this.sandbox.write(".git/shallow", Buffer.from(shallow));
   }
 
   /** Checks a branch out over whatever is there. Only for a checkout that holds no work. */
@@ -79,15 +88,20 @@ export class Checkout {
     if (commands.build) await this.#run("build", `\`${commands.build}\``, commands.build);
   }
 
+  /** A path in the sandbox that is this job's alone, so that nothing of the thread's is in the way. */
+  temporary(name: string): string {
+    return `/tmp/.berth-${hash("sha256", this.#job.key).slice(0, 16)}-${name}`;
+  }
+
   /** Calls a function of `in-guest/` inside the sandbox. Its result is the guest's word. */
   async inGuest<Name extends keyof Tasks>(
     name: Name,
     ...args: Parameters<Tasks[Name]>
   ): Promise<unknown> {
-    const program = `${guestFolder}/main.cjs`;
-    await this.#sandbox.write(program, createReadStream(guestProgram), { root: "/tmp" });
+    const program = this.temporary(`${name}.cjs`);
+    await this.sandbox.write(program, createReadStream(guestProgram), { root: "/tmp" });
     const env = { BERTH_TASK: JSON.stringify([name, ...args]) };
-    const step = name === "recordBuilt" ? "warm" : name;
+    const step = stepOfTask[name];
     return JSON.parse(await this.#run(step, name, `node ${program}`, env, true));
   }
 
@@ -101,7 +115,7 @@ export class Checkout {
     const { key, signal, onOutput } = this.#job;
     const timeoutMs = this.#repository.provisioningTimeoutMs;
     const execId = `${key} ${step} ${what.slice(0, 40)}`;
-    const events = this.#sandbox.exec({ command, env, timeoutMs, execId }, signal);
+    const events = this.sandbox.exec({ command, env, timeoutMs, execId }, signal);
     const result = await collectOutput(
       events,
       4 * reportedCharacters,

@@ -35,7 +35,7 @@ export async function openRunner(options: RunnerOptions): Promise<Runner> {
   const { data, runsc, log } = options;
   const layout = dataLayout(data);
   await rm(layout.scratch, { recursive: true, force: true, maxRetries: 3 });
-  for (const folder of Object.values(layout)) await mkdir(folder, { recursive: true });
+  for (const folder of Object.values(layout)) await mkdir(folder, { recursive: true, mode: 0o700 });
 
   const sandboxes = await openSandboxes({ folder: layout.sandboxes, runsc, log });
   const repositories = new Repositories(layout);

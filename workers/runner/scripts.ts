@@ -1,3 +1,5 @@
+import { noteGitAsLeft } from "./in-guest/git-as-left.ts";
+
 // Bash that runs in a sandbox. Values arrive in the environment, never in the text.
 
 export const init = `
@@ -15,6 +17,7 @@ export const switchBranch = `
   if [ "$(git rev-parse --quiet --verify HEAD)" = "$SHA" ]; then force=; fi
   git update-ref "refs/remotes/origin/$REF" "$SHA"
   git -c core.hooksPath=/dev/null checkout --quiet $force -B "$REF" --track "refs/remotes/origin/$REF"
+  ${noteGitAsLeft}
 `;
 
 /**

@@ -4,13 +4,12 @@ import { BerthError, toFailure } from "../../actors/error.ts";
 import type { Move, Moved } from "../../machines/binding-context.ts";
 import type { Release } from "../../machines/binding-setup.ts";
 import type { Salvage, Workspace } from "../../machines/repository.ts";
-import { Checkout, guestFolder, type Job } from "./checkout.ts";
+import { Checkout, type Job } from "./checkout.ts";
 import { type Host, specOver } from "./host.ts";
 import type { WorkspaceGate } from "./workspace-gate.ts";
 
-const held = z.object({ uncommittedChanges: z.int(), unpushedCommits: z.int() }).nullable();
-
-const archiveInGuest = `${guestFolder}/salvage.tar.gz`;
+const leftBehind = z.object({ uncommittedChanges: z.int(), unpushedCommits: z.int() }).optional();
+const held = z.object({ leftBehind }).nullable();
 
 /** Makes, moves, salvages and removes workspaces. Each method is one step of a binding. */
 export class Workspaces {
@@ -22,13 +21,14 @@ export class Workspaces {
     this.#gate = gate;
   }
 
-  async claimLayer(workspace: Workspace): Promise<void> {
+  async claimLayer(workspace: Workspace, { signal }: Job): Promise<void> {
     const { id, repository, snapshot } = workspace;
     const { claims, spares } = this.#host;
     if (!claims.layerOf(id)) {
       const spec = specOver(this.#host, repository, snapshot);
       await claims.add(id, spares.take(repository.resource, spec));
     }
+    signal.throwIfAborted();
     await this.#gate.wake(workspace);
   }
 
@@ -61,8 +61,8 @@ export class Workspaces {
     const { bases } = await archive.recall(salvageId);
     const checkout = await this.#open(workspace, job);
     await checkout.receive(bases, basesOf(workspace));
-    const sandbox = await this.#gate.wake(workspace);
-    await sandbox.write(archiveInGuest, archive.content(salvageId), { root: "/tmp" });
+    const archiveInGuest = checkout.temporary("salvage.tar.gz");
+    await checkout.sandbox.write(archiveInGuest, archive.content(salvageId), { root: "/tmp" });
     await checkout.inGuest("restore", archiveInGuest);
   }
 
@@ -105,13 +105,13 @@ export class Workspaces {
 
     const bases = basesOf(workspace);
     const checkout = await this.#open(workspace, job);
+    const archiveInGuest = checkout.temporary("salvage.tar.gz");
     const counts = held.parse(await checkout.inGuest("salvage", archiveInGuest, bases));
     if (!counts) return null;
     const { resource } = repository;
     const createdAt = new Date().toISOString();
     const salvage = { id, resource, threadKey, ref, sha, bases, createdAt, ...counts };
-    const sandbox = await this.#gate.wake(workspace);
-    const content = await sandbox.read(archiveInGuest, { root: "/tmp" });
+    const content = await checkout.sandbox.read(archiveInGuest, { root: "/tmp" });
     await repositories.archive(resource).save(salvage, content);
     return salvage;
   }
@@ -129,6 +129,8 @@ export class Workspaces {
   }
 
   async #open(workspace: Workspace, job: Job): Promise<Checkout> {
+    // A step that was cancelled must not boot a sandbox behind the one that removes it.
+    job.signal.throwIfAborted();
     const { repository } = workspace;
     const mirror = this.#host.repositories.mirror(repository.resource);
     return new Checkout(await this.#gate.wake(workspace), mirror, repository, job);

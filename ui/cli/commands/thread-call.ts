@@ -1,5 +1,5 @@
 import { Option } from "commander";
-import { BerthError } from "../../../actors/error.ts";
+import { BerthError, toFailure } from "../../../actors/error.ts";
 import type { Client, Input, Output } from "../../../http/client.ts";
 import { threadKey } from "../../../http/contract/fields.ts";
 import { operations } from "../../../http/contract/operations.ts";
@@ -48,8 +48,13 @@ export async function attach(client: Client, input: Input<"attach">): Promise<Ou
     if (typeof refHint !== "string") throw error;
     return client.attach({ ...input, refHint, refByDefault: true });
   });
-  const answer = await whileWaiting("attach", attaching);
+  const answer = await whileWaiting("attach", attaching).catch((error: unknown) => {
+    noteSalvage(input, toFailure(error).details?.salvaged as string | undefined);
+    throw error;
+  });
   noteSalvage(input, answer.salvaged);
+  if (answer.installError)
+    note(`The work is back, but without its dependencies. ${answer.installError}`);
   if (!answer.built) await noteStaleBuild(client, input.resource);
   return answer;
 }

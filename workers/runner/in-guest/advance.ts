@@ -1,8 +1,10 @@
 import { BuiltFiles, differences } from "./built-files.ts";
 import { git } from "./checkout-files.ts";
+import { bash, isGitAsLeft, noteGitAsLeft } from "./git-as-left.ts";
 
 /** Moves the branch from one commit to another, only if that cannot cost the thread any work. */
 export function advance(ref: string, from: string, to: string): boolean {
+  const wasAsLeft = isGitAsLeft();
   try {
     const built = BuiltFiles.load();
     const found = differences();
@@ -18,5 +20,6 @@ export function advance(ref: string, from: string, to: string): boolean {
     return false;
   }
   git(["update-ref", `refs/remotes/origin/${ref}`, to]);
+  if (wasAsLeft) bash(noteGitAsLeft);
   return true;
 }

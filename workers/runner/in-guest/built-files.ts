@@ -7,6 +7,12 @@ const notes = `${berthFolder}/built.json`;
 /** A larger file is judged by its size and time, to keep memory flat. */
 const maxHashedBytes = 64 * 1024 * 1024;
 
+interface Notes {
+  folders: RawPath[];
+  files: [path: RawPath, fingerprint: string][];
+  vendored: RawPath[];
+}
+
 export interface Difference {
   path: RawPath;
   /** Git's two letters: `??` is untracked, `!!` ignored. */
@@ -31,10 +37,13 @@ export function differences(): Difference[] {
  * first `.env`, but the edits are the thread's.
  */
 export class BuiltFiles {
+  /** Tracked files under a `node_modules`: source, whatever the folder's name says. */
+  readonly vendored: RawPath[];
   readonly #folders: Set<RawPath>;
   readonly #files: Map<RawPath, string>;
 
-  private constructor(folders: RawPath[], files: [RawPath, string][]) {
+  private constructor({ folders, files, vendored }: Notes) {
+    this.vendored = vendored;
     this.#folders = new Set(folders);
     this.#files = new Map(files);
   }
@@ -43,9 +52,10 @@ export class BuiltFiles {
     const found = differences();
     const folders = found.filter(({ code, isFolder }) => isFolder && code === "!!");
     const files = found.filter(({ isFolder }) => !isFolder);
-    const built = {
+    const built: Notes = {
       folders: folders.map(({ path }) => path),
       files: files.map(({ path }) => [path, fingerprint(path)]),
+      vendored: records(git(["ls-files", "-z", ":(glob)**/node_modules/**"])),
     };
     writeFileSync(notes, JSON.stringify(built));
   }
@@ -53,10 +63,9 @@ export class BuiltFiles {
   /** If the thread destroyed the notes, everything but dependencies counts as its work. */
   static load(): BuiltFiles {
     try {
-      const { folders, files } = JSON.parse(readFileSync(notes, "utf8"));
-      return new BuiltFiles(folders, files);
+      return new BuiltFiles(JSON.parse(readFileSync(notes, "utf8")));
     } catch {
-      return new BuiltFiles([], []);
+      return new BuiltFiles({ folders: [], files: [], vendored: [] });
     }
   }
 

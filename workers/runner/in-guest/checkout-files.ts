@@ -31,6 +31,8 @@ const plainGit = [
   ...["--git-dir=.git", "--work-tree=."],
   ...["core.fsmonitor=false", "core.untrackedCache=false", "core.fileMode=true"]
     .concat("core.hooksPath=/dev/null", "core.ignoreCase=false")
+    // Sandboxes compare only size and time. This reads each file anew, and so misses nothing.
+    .concat("core.checkStat=default", "core.trustCtime=true")
     .flatMap((setting) => ["-c", setting]),
 ];
 

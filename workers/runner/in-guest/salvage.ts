@@ -1,5 +1,4 @@
-import { chmodSync, lstatSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
-import { dirname } from "node:path";
+import { chmodSync, lstatSync, mkdtempSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
 import { BuiltFiles, differences } from "./built-files.ts";
 import {
   berthFolder,
@@ -11,6 +10,7 @@ import {
   records,
   run,
 } from "./checkout-files.ts";
+import { isGitAsLeft } from "./git-as-left.ts";
 
 /*
  * A salvage is a tar to unpack over a checkout of its base commit: each file that differs from
@@ -19,8 +19,8 @@ import {
  */
 
 export interface Held {
-  uncommittedChanges: number;
-  unpushedCommits: number;
+  /** Absent if git could not count. */
+  leftBehind?: { uncommittedChanges: number; unpushedCommits: number };
 }
 
 interface Work extends Held {
@@ -45,7 +45,7 @@ export function salvage(archive: string, bases: string[]): Held | null {
   if (!work) return null;
 
   const { paths, isWhole, ...held } = work;
-  const folder = dirname(archive);
+  const folder = mkdtempSync(`${archive}.`);
   const members = new Set<RawPath>();
   for (const path of paths) if (entryAt(path)) collect(path, built, members);
   const contents: Contents = { paths, isWhole, isGitFolder: entryAt(".git")?.isDirectory() };
@@ -62,7 +62,7 @@ function findWork(built: BuiltFiles, bases: string[]): Work | null {
     return askGit(built, bases);
   } catch {
     chmodSync(".", lstatSync(".").mode | 0o700);
-    return { paths: childrenOf("."), isWhole: true, uncommittedChanges: 0, unpushedCommits: 0 };
+    return { paths: [...childrenOf("."), ...built.vendored], isWhole: true };
   }
 }
 
@@ -72,7 +72,8 @@ function askGit(built: BuiltFiles, bases: string[]): Work | null {
   const unwatched = unwatchedPaths();
   const count = (...tips: string[]): number =>
     Number(git(["rev-list", "--count", ...tips, "--not", ...bases, "--"]));
-  if (changes.length + unwatched.length + count("--all", "--reflog") === 0) return null;
+  const isUntouched = changes.length + unwatched.length + looseObjects().length === 0;
+  if (isUntouched && isGitAsLeft() && count("--all", "--reflog") === 0) return null;
 
   const committed = git(["diff-tree", "-r", "-z", "--name-only", bases[0] as string, "HEAD", "--"]);
   const everything = ["--revs", "--all", "--reflog", "--indexed-objects"];
@@ -80,19 +81,23 @@ function askGit(built: BuiltFiles, bases: string[]): Work | null {
     ["pack-objects", "--quiet", "--non-empty", ...everything, ".git/objects/pack/pack"],
     bases.map((sha) => `^${sha}\n`).join(""),
   );
+  git(["prune-packed", "--quiet"]);
   return {
     paths: [
       ...changes.map(({ path }) => path),
       ...unwatched,
       ...records(committed),
       ...gitState(),
+      ...looseObjects(),
       ...(packs.match(/\w+/g) ?? []).flatMap((name) =>
         ["pack", "idx"].map((kind) => `.git/objects/pack/pack-${name}.${kind}`),
       ),
     ],
     isWhole: false,
-    uncommittedChanges: changes.filter(({ code }) => code !== "!!").length,
-    unpushedCommits: count("--branches", "HEAD"),
+    leftBehind: {
+      uncommittedChanges: changes.filter(({ code }) => code !== "!!").length,
+      unpushedCommits: count("--branches", "HEAD"),
+    },
   };
 }
 
@@ -103,6 +108,13 @@ function unwatchedPaths(): RawPath[] {
     const isSubmodule = row.startsWith("160000", 2) && entryAt(path)?.isDirectory();
     return /^[a-zS]/.test(row) || (isSubmodule && childrenOf(path).length > 0) ? [path] : [];
   });
+}
+
+/** Berth brings only packs, so these are the thread's. No ref need reach one: an autostash, say. */
+function looseObjects(): RawPath[] {
+  return childrenOf(".git/objects")
+    .filter((path) => /\/[0-9a-f]{2}$/.test(path))
+    .flatMap(childrenOf);
 }
 
 function gitState(): RawPath[] {
@@ -126,7 +138,9 @@ export function restore(archive: string): void {
 
   // A workspace that had lost its `.git` keeps the new one.
   const oldGit = isGitFolder ? gitState() : isGitFolder === false ? [".git"] : [];
-  const replaced = isWhole ? records(git(["ls-files", "-z"])) : paths;
+  const replaced = isWhole
+    ? records(git(["ls-files", "-z", ":!:**/node_modules/**", ":!:node_modules"]))
+    : paths;
   for (const path of [...replaced, ...oldGit].sort()) clear(path);
   // New times, so that a build sees the restored sources as newer than the snapshot's output.
   run("tar", [...extract, "--same-permissions", "--touch", "--anchored", `--exclude=${listName}`]);
