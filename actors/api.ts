@@ -73,6 +73,15 @@ export interface ParkedEffect {
   failure: Failure;
 }
 
+/** A step that failed for good, and whose machine took the failure with `onError`. */
+export interface FailedStep {
+  key: string;
+  address: Address;
+  name: string;
+  failure: Failure;
+  at: number;
+}
+
 export interface Actors {
   /** Creates an actor. One that exists is returned as it is. */
   create<Context = unknown>(address: Address, input?: unknown): Promise<ActorView<Context>>;
@@ -101,7 +110,12 @@ export interface Actors {
   list<Context = unknown>(query: ListQuery): Promise<ActorView<Context>[]>;
   /** One page of parked effects, in order of key. */
   parked(query?: { after?: string; limit?: number }): Promise<ParkedEffect[]>;
-  /** Delivers a parked effect again, with all of its attempts. */
+  /** One page of the failed steps that are still in the log, newest first. */
+  failedSteps(query?: { after?: string; limit?: number }): Promise<FailedStep[]>;
+  /**
+   * Delivers a parked effect again, with all of its attempts. For a failed step, the machine has
+   * moved on and so decides: it gets the event `{ type: "step.retry", step }`.
+   */
   retry(key: string): Promise<void>;
   /** Aborts running steps and leaves them for the next generation. */
   close(): Promise<void>;

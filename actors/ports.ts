@@ -1,4 +1,4 @@
-import type { Address, ParkedEffect } from "./api.ts";
+import type { Address, FailedStep, ParkedEffect } from "./api.ts";
 import type { ActorRecord, Changes, Effect, LogEntry, Outcome, Task } from "./records.ts";
 
 // Everything that the runtime needs of the world. With these replaced, it is deterministic.
@@ -39,6 +39,8 @@ export interface Store {
   /** A lane's first effects that are not parked, by due time and then in order of commit. */
   effects(lane: string, limit: number): Promise<Effect[]>;
   parked(after: string, limit: number): Promise<ParkedEffect[]>;
+  /** From the log, newest first, before that position. The key of each is its position. */
+  failedSteps(before: number, limit: number): Promise<FailedStep[]>;
   /** Makes a parked effect new again, and returns its lane. */
   unpark(key: string): Promise<string | undefined>;
   /** Drops up to `limit` of the oldest events that are past either bound, and returns how many. */

@@ -1,8 +1,16 @@
 import type { AnyEventObject } from "xstate";
-import type { Actors, ActorView, Address, ListQuery, SendOptions, SendResult } from "./api.ts";
+import type {
+  Actors,
+  ActorView,
+  Address,
+  FailedStep,
+  ListQuery,
+  SendOptions,
+  SendResult,
+} from "./api.ts";
 import { Engine, type EngineParts } from "./engine.ts";
 import { BerthError } from "./error.ts";
-import { checkName, checkSeq, eventToJson, pageSize } from "./input.ts";
+import { checkName, checkSeq, describe, eventToJson, pageSize } from "./input.ts";
 import { toOptionalJson } from "./json.ts";
 import { type Revision, stateLabel, tagLabel, toView } from "./records.ts";
 import { expired } from "./watchers.ts";
@@ -12,6 +20,19 @@ export async function startRuntime(parts: EngineParts): Promise<Actors> {
   const { catalog, store } = parts;
   const engine = new Engine(parts);
   await engine.start();
+
+  async function askToRetry({ address, name }: FailedStep): Promise<void> {
+    const event = eventToJson({ type: "step.retry", step: name });
+    const { handled } = await engine.mailboxes.post(catalog.address(address), {
+      kind: "event",
+      event,
+    });
+    if (handled) return;
+    throw new BerthError(
+      "not-retryable",
+      `${describe(address)} has moved on from "${name}", and its state takes no "step.retry". Send it one of its own events.`,
+    );
+  }
 
   return {
     async create<Context>(to: Address, given?: unknown): Promise<ActorView<Context>> {
@@ -72,13 +93,26 @@ export async function startRuntime(parts: EngineParts): Promise<Actors> {
       return store.parked(after, pageSize(limit));
     },
 
+    async failedSteps({ after, limit } = {}) {
+      engine.checkRunning();
+      return store.failedSteps(positionOf(after) ?? Number.MAX_SAFE_INTEGER, pageSize(limit));
+    },
+
     async retry(key) {
       engine.checkRunning();
       checkName(key, "An effect's key");
+      const position = positionOf(key);
+      const [failed] = position ? await store.failedSteps(position + 1, 1) : [];
+      if (failed?.key === key) return askToRetry(failed);
       if (await engine.unpark(key)) return;
-      throw new BerthError("not-parked", `No parked effect has the key "${key}". List them first.`);
+      throw new BerthError("not-parked", `No failure has the key "${key}". List them first.`);
     },
 
     close: () => engine.stop(new BerthError("closed", "The actor runtime is closed.")),
   };
+}
+
+/** A failed step's key is its position in the log. No effect's key is all digits. */
+function positionOf(key = ""): number | undefined {
+  return /^\d{1,15}$/.test(key) ? Number(key) : undefined;
 }

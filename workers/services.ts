@@ -1,29 +1,33 @@
-import { openActors } from "./actors.ts";
+import { pathToFileURL } from "node:url";
+import { type Actors, openActors } from "./actors.ts";
 import { Bindings } from "./bindings.ts";
 import { Residents } from "./residents.ts";
 import { openRunner, type Runner, type RunnerOptions } from "./runner/index.ts";
+import { loadMachines } from "./runtime/load-catalog.ts";
 import { type Fleet, steps } from "./steps.ts";
 
 /** All that the operations work with. */
 export interface Services extends Fleet {
+  actors: Actors;
   runner: Runner;
   /** Leaves running steps and commands for the next generation. */
   close(): Promise<void>;
 }
 
 export async function openServices(
-  options: RunnerOptions & { redisUrl?: string },
+  options: RunnerOptions & { redisUrl?: string; machines?: string },
 ): Promise<Services> {
   const { data, redisUrl, log } = options;
+  const hosted = options.machines && pathToFileURL(options.machines).href;
   let opened: Runner | undefined;
   const opening = openActors({
     data,
     redisUrl,
     log,
-    machines: new URL("../machines/index.js", import.meta.url),
+    machines: [new URL("../machines/index.js", import.meta.url), ...(hosted ? [hosted] : [])],
     async steps() {
       opened = await openRunner(options);
-      return steps(opened, fleet);
+      return { ...(hosted && (await loadMachines(hosted)).steps), ...steps(opened, fleet) };
     },
   });
   const fleet: Promise<Fleet> = opening.then((actors) => ({
@@ -35,6 +39,7 @@ export async function openServices(
     throw error;
   });
   const runner = opened as Runner;
+  const actors = await opening;
 
   for (const { context } of await residents.all()) {
     const { repository, snapshot } = context;
@@ -42,11 +47,12 @@ export async function openServices(
   }
 
   return {
+    actors,
     residents,
     bindings,
     runner,
     async close() {
-      await (await opening).close();
+      await actors.close();
       await runner.close();
     },
   };

@@ -20,7 +20,9 @@ export function evaluateTask(catalog: Catalog, task: Task, onStimulus?: () => vo
       record = turns.at(-1)?.record ?? record;
       return { turns };
     } catch (thrown) {
-      return { failure: turnFailure(task, thrown) };
+      // With no `onError`, XState throws the step's failure itself.
+      const isUnhandled = stimulus.kind === "result" && thrown === stimulus.failure;
+      return { failure: (isUnhandled && stimulus.failure) || turnFailure(task, thrown) };
     }
   });
 }

@@ -13,7 +13,7 @@ import {
 } from "../records.ts";
 import { inTurn } from "./scope.ts";
 import { type Timer, Timers } from "./timers.ts";
-import { ActorTree, isRef, parentLogic, refMarker } from "./xstate.ts";
+import { ActorTree, isRef, parentLogic, type Ref, refMarker } from "./xstate.ts";
 
 export interface TurnSetting {
   catalog: Catalog;
@@ -149,7 +149,13 @@ class RunningTurn {
         const { failure: error } = stimulus;
         const output = fromOptionalJson(stimulus.output);
         const type = `xstate.${error ? "error" : "done"}.actor.${step?.id}`;
-        const event = JSON.stringify({ type, actorId: step?.id, output, error });
+        const event = JSON.stringify({
+          type,
+          actorId: step?.id,
+          step: step && this.#nameOf(step),
+          output,
+          error,
+        });
         if (step) tree.settle(step, output, error);
         return event;
       }
@@ -163,13 +169,17 @@ class RunningTurn {
       const snapshot = ref.getSnapshot();
       if (snapshot.step) return snapshot.step;
       const key = newKey();
-      const name = `${this.#definition.prefixes.get(parentLogic(ref))}${ref.src}`;
+      const name = this.#nameOf(ref);
       const input = toOptionalJson(snapshot.input, `The step ${name}'s input`);
       const lane = stepLane(address.machine, name);
       this.#start({ key, kind: "step", lane, address, name, input, dueAt: now });
       Object.assign(snapshot, { step: key, input: undefined });
       return key;
     });
+  }
+
+  #nameOf(step: Ref): string {
+    return `${this.#definition.prefixes.get(parentLogic(step))}${step.src}`;
   }
 
   #collectTimers(tree: ActorTree): Timer[] {

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { actor, actors, events, failures, retry, send, wait } from "./actors.ts";
 import { operation } from "./operation.ts";
 import { offboard, onboard, progress, residents, status } from "./repositories.ts";
 import { attach, detach, salvages, threads } from "./threads.ts";
@@ -34,6 +35,13 @@ export const operations = {
   kill,
   read,
   write,
+  send,
+  wait,
+  actor,
+  actors,
+  events,
+  failures,
+  retry,
 };
 
 export type Operations = typeof operations;

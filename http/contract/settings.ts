@@ -22,6 +22,7 @@ export const settings = z.strictObject({
     .optional()
     .describe("A Redis to use instead of a private one"),
   runsc: path("The path of gVisor's runsc").optional(),
+  machines: path("A module of your own machines and steps, to host beside Berth's").optional(),
   githubUrl: z.url().default("https://github.com").describe("Where a bare owner/name is cloned"),
   spares: z.int().min(0).max(32).default(2).describe("Booted sandboxes kept ready per repository"),
   provisioningTimeoutMs: z

@@ -4,8 +4,8 @@ import type { Settings } from "../contract/settings.ts";
 
 export interface Call extends Services {
   settings: Settings;
-  /** Aborts when the caller has gone. */
-  signal: AbortSignal;
+  /** Its signal aborts when the caller has gone. It is made on first use, and is not cheap. */
+  request: Pick<Request, "signal">;
 }
 
 export type Handlers<Names extends OperationName = OperationName> = {

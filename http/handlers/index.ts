@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import type { Output } from "../contract/operations.ts";
+import { actors } from "./actors.ts";
 import type { Handlers } from "./handler.ts";
 import { repositories } from "./repositories.ts";
 import { threads } from "./threads.ts";
@@ -14,4 +15,5 @@ export const handlers: Handlers = {
   ...repositories,
   ...threads,
   ...workspaces,
+  ...actors,
 };

@@ -28,9 +28,9 @@ export const repositories: Handlers<"onboard" | "progress" | "status" | "residen
       return { resource, state: "onboarding" };
     },
 
-    async *progress({ resource }, { residents, runner, signal }) {
+    async *progress({ resource }, { residents, runner, request }) {
       await residents.get(resource);
-      const settled = residents.settled(resource, signal);
+      const settled = residents.settled(resource, request.signal);
       yield* runner.provisioner.progress(resource).follow(settled);
       const view = await settled;
       yield { type: "settled", state: stateOf(view), reason: reasonOf(view) };

@@ -81,7 +81,10 @@ async function* execute(input: CheckedInput<"exec">, call: Call): AsyncGenerator
   const { command, env, timeoutMs, execId = randomUUID() } = input;
   const { sandbox, leave } = await enter(input, call);
   try {
-    yield* sandbox.exec({ command, env, timeoutMs, execId: callersId(execId) }, call.signal);
+    yield* sandbox.exec(
+      { command, env, timeoutMs, execId: callersId(execId) },
+      call.request.signal,
+    );
   } finally {
     leave();
   }

@@ -5,21 +5,64 @@ import type { ErrorBody } from "../contract/fields.ts";
 const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
   400: [
     ...["bad-request", "bad-json", "repository-not-found", "unknown-ref", "unknown-salvage"],
-    ...["bad-command", "path-escape", "not-a-file", "file-refused"],
+    ...["invalid-input", "not-durable", "bad-command", "path-escape", "not-a-file", "file-refused"],
   ],
   401: ["unauthorized"],
   403: ["forbidden"],
-  404: ["not-found", "not-onboarded", "file-not-found"],
+  404: [
+    "not-found",
+    "not-onboarded",
+    "file-not-found",
+    "unknown-machine",
+    "unknown-actor",
+    "not-parked",
+  ],
+  408: ["wait-timeout"],
+  410: ["event-expired"],
   405: ["wrong-method"],
   409: [
     ...["already-onboarded", "needs-ref", "needs-recreate", "not-attached"],
-    ...["attach-interrupted", "stale-fence", "stale-tip", "salvage-failed", "exec-lost"],
+    ...[
+      "actor-done",
+      "not-retryable",
+      "attach-interrupted",
+      "stale-fence",
+      "stale-tip",
+      "salvage-failed",
+      "exec-lost",
+    ],
   ],
   413: ["too-large"],
-  422: ["bad-manifest", "checkout-failed", "advance-failed", "restore-failed", "install-failed"],
+  422: [
+    "bad-manifest",
+    "turn-failed",
+    "turn-aborted",
+    "checkout-failed",
+    "advance-failed",
+    "restore-failed",
+    "install-failed",
+  ],
   429: ["mailbox-full"],
+  500: [
+    "internal",
+    "git-failed",
+    "sandbox-failed",
+    "sandbox-stuck",
+    "step-timeout",
+    "step-interrupted",
+  ],
   502: ["fetch-failed"],
-  503: ["not-serving", "not-ready", "closed", "overloaded", "sandbox-stopped", "sandboxes-closed"],
+  503: [
+    "not-serving",
+    "not-ready",
+    "closed",
+    "overloaded",
+    "storage-failed",
+    "pool-failed",
+    "fenced",
+    "sandbox-stopped",
+    "sandboxes-closed",
+  ],
 };
 
 const statusByCode = new Map(
@@ -29,7 +72,8 @@ const statusByCode = new Map(
 );
 
 export function statusOf({ code }: Failure): ContentfulStatusCode {
-  return statusByCode.get(code) ?? 500;
+  // A code that is not listed comes from a hosted machine, which refused an event.
+  return statusByCode.get(code) ?? 422;
 }
 
 export function bodyOf({ code, message, details }: Failure): ErrorBody {

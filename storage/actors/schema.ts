@@ -3,6 +3,8 @@ import type { Database, Statement } from "../connection.ts";
 
 export const fencedMarker = "berth: fenced";
 
+export const isFailedStep = `event GLOB '{"type":"xstate.error.actor.*'`;
+
 /** Each entry takes the schema one version up. A released entry never changes. */
 const migrations: string[][] = [
   [
@@ -56,6 +58,7 @@ const migrations: string[][] = [
      ) STRICT`,
     "CREATE UNIQUE INDEX events_by_seq ON events (actor, seq)",
     "CREATE UNIQUE INDEX events_by_key ON events (actor, key) WHERE key IS NOT NULL",
+    `CREATE INDEX events_of_failed_steps ON events (position) WHERE ${isFailedStep}`,
 
     // Timers and the outbox. A row with a failure is parked.
     `CREATE TABLE effects (

@@ -1,10 +1,10 @@
-import type { Address, ParkedEffect } from "../../actors/api.ts";
+import type { Address, FailedStep, ParkedEffect } from "../../actors/api.ts";
 import { BerthError, toFailure } from "../../actors/error.ts";
 import type { ActorQuery, Store } from "../../actors/ports.ts";
 import type { ActorRecord, Changes, Effect, LogEntry } from "../../actors/records.ts";
 import type { Database, Statement, Value } from "../connection.ts";
 import { commitStatements } from "./commit.ts";
-import { beginGeneration, fencedMarker } from "./schema.ts";
+import { beginGeneration, fencedMarker, isFailedStep } from "./schema.ts";
 
 /** Opens the store as a new generation, which fences every earlier one. */
 export async function openStore(database: Database, versions: Map<string, number>): Promise<Store> {
@@ -106,6 +106,16 @@ class SqlStore implements Store {
        FROM effects INDEXED BY effects_parked
        WHERE failure IS NOT NULL AND key > ? ORDER BY key LIMIT ?`,
       [after, limit],
+    );
+  }
+
+  failedSteps(before: number, limit: number): Promise<FailedStep[]> {
+    return this.#select(
+      `SELECT json_object('key', CAST(position AS TEXT), 'address', ${address},
+         'name', event ->> 'step', 'failure', event -> 'error', 'at', events.at)
+       FROM events INDEXED BY events_of_failed_steps JOIN actors ON actor = number
+       WHERE ${isFailedStep} AND position < ? ORDER BY position DESC LIMIT ?`,
+      [before, limit],
     );
   }
 

@@ -11,9 +11,20 @@ const thread = { resource: "repo:acme/shop", threadKey: "job:1" };
 
 describe("bearers", () => {
   const scopes = {
-    admin: ["onboard", "progress", "offboard"],
-    operator: ["status", "attach", "detach", "exec", "execStream", "kill", "read", "write"],
-    read: ["residents", "threads", "salvages"],
+    admin: ["onboard", "progress", "offboard", "retry"],
+    operator: [
+      "status",
+      "attach",
+      "detach",
+      "exec",
+      "execStream",
+      "kill",
+      "read",
+      "write",
+      "send",
+      "wait",
+    ],
+    read: ["residents", "threads", "salvages", "actor", "actors", "events", "failures"],
   };
   const guarded = Object.entries(scopes).flatMap(([scope, names]) =>
     names.map((name) => [name, scope]),

@@ -20,8 +20,8 @@ import { TurnPool } from "./turn-pool.ts";
 export interface OpenActorsOptions {
   /** The data folder. It is made if missing, and locked until `close`. */
   data: string;
-  /** A module whose `machines` export is a `Machines`. Each thread of the pool loads it. */
-  machines: URL | string;
+  /** One or more modules whose `machines` export is a `Machines`. Each thread of the pool loads them. */
+  machines: URL | string | (URL | string)[];
   /** The handlers, or a function that makes them once the lock is held and before any step runs. */
   steps?: StepHandlers | (() => StepHandlers | Promise<StepHandlers>);
   /** Without one, a private Redis is started. */
@@ -41,11 +41,11 @@ export async function assemble(options: OpenActorsOptions): Promise<Actors> {
   const { steps = {}, redisUrl, log = consoleLog } = options;
   const data = resolve(options.data);
   const limits = resolveLimits(options.limits ?? {});
-  const machinesUrl = toUrl(String(options.machines));
+  const modules = [options.machines].flat().map((module) => toUrl(String(module)));
   if (redisUrl && !(/^rediss?:\/\//.test(redisUrl) && URL.canParse(redisUrl))) {
     throw new BerthError("invalid-input", "The Redis URL must look like redis://host:6379.");
   }
-  const catalog = await loadCatalog(machinesUrl);
+  const catalog = await loadCatalog(modules);
 
   const opened: { close(): Promise<void> }[] = [];
   const own = <Part extends (typeof opened)[number]>(part: Part): Part => {
@@ -64,7 +64,7 @@ export async function assemble(options: OpenActorsOptions): Promise<Actors> {
     const versions = new Map([...catalog.machines].map(([name, { version }]) => [name, version]));
     // Before `steps` is called, which may change other things in the folder.
     await checkVersions(database, versions);
-    const evaluator = own(new TurnPool(machinesUrl, limits.turnTimeoutMs, log));
+    const evaluator = own(new TurnPool(modules, limits.turnTimeoutMs, log));
     const redis = redisUrl || own(await startPrivateRedis(data, log)).socketPath;
     const queue = own(await JobQueue.open(redis, queueName(data), log));
     await evaluator.warm();

@@ -18,11 +18,11 @@ export class TurnPool implements Evaluator {
   readonly #turnTimeoutMs: number;
   readonly #spareCounters: Int32Array[] = [];
 
-  constructor(machinesUrl: string, turnTimeoutMs: number, log: Log) {
+  constructor(modules: string[], turnTimeoutMs: number, log: Log) {
     this.#turnTimeoutMs = turnTimeoutMs;
     this.#pool = new Piscina({
       filename: new URL("./turn-worker.js", import.meta.url).href,
-      workerData: machinesUrl,
+      workerData: modules,
       minThreads: threads,
       maxThreads: threads,
       idleTimeout: Number.POSITIVE_INFINITY,
