@@ -6,16 +6,33 @@ import { note, type Row } from "./measure.ts";
 const benchmarks = {
   attach: () => import("./attach.ts"),
   exec: () => import("./exec.ts"),
+  events: () => import("./events.ts"),
+  scale: () => import("./scale.ts"),
 };
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
-  options: { json: { type: "boolean" }, check: { type: "boolean" }, help: { type: "boolean" } },
+  options: {
+    json: { type: "boolean" },
+    check: { type: "boolean" },
+    help: { type: "boolean" },
+    alone: { type: "boolean", default: false },
+    seconds: { type: "string", default: "10" },
+  },
 });
 const names = positionals.length > 0 ? positionals : Object.keys(benchmarks);
-if (flags.help || names.some((name) => !Object.hasOwn(benchmarks, name))) {
-  note(`Usage: npm run bench -- [--json] [--check] [${Object.keys(benchmarks).join("] [")}]`);
+const options = { alone: flags.alone, seconds: Number(flags.seconds) };
+if (
+  flags.help ||
+  !(options.seconds > 0) ||
+  names.some((name) => !Object.hasOwn(benchmarks, name))
+) {
+  const choices = ["--json", "--check", "--alone", "--seconds N", ...Object.keys(benchmarks)];
+  note(`Usage: npm run bench -- [${choices.join("] [")}]`);
   note("With --check, a missed target makes the exit code 1.");
+  note(
+    "With --alone, events leaves Restate out. --seconds is the length of each load, 10 by default.",
+  );
   process.exit(flags.help ? 0 : 2);
 }
 
@@ -34,7 +51,7 @@ try {
   for (const name of names) {
     note(`Measuring ${name}`);
     const { run } = await benchmarks[name]();
-    rows.push(...(await run((work) => cleanUps.push(work)).finally(cleanUp)));
+    rows.push(...(await run((work) => cleanUps.push(work), options).finally(cleanUp)));
   }
 } finally {
   removeScratch();
@@ -43,17 +60,22 @@ try {
 const rounded = (value: number) => Number(value.toPrecision(3));
 
 function isMet({ berth, baseline, target }: Row) {
-  if (!target) return true;
+  if (!target || baseline === undefined) return true;
+  if ("under" in target) return berth < target.under;
   return "atMost" in target
     ? berth / baseline <= target.atMost
     : berth / baseline >= target.atLeast;
 }
 
+function bound({ target, unit }: Row) {
+  if ("under" in target) return `< ${target.under} ${unit}`;
+  return "atMost" in target ? `≤ ${rounded(target.atMost)}` : `≥ ${target.atLeast}`;
+}
+
 function cells(row: Row) {
   const { name, unit, berth, baseline, baselineName, target } = row;
-  const bound =
-    target && ("atMost" in target ? `≤ ${rounded(target.atMost)}` : `≥ ${target.atLeast}`);
-  const verdict = target ? `${bound} ${isMet(row) ? "met" : "MISSED"}` : "";
+  if (baseline === undefined) return [name, `${rounded(berth)} ${unit}`, "", "", "", ""];
+  const verdict = target ? `${bound(row)} ${isMet(row) ? "met" : "MISSED"}` : "";
   const [ours, theirs] = [berth, baseline].map((value) => `${rounded(value)} ${unit}`);
   return [name, ours, theirs, String(rounded(berth / baseline)), verdict, baselineName];
 }
@@ -63,7 +85,7 @@ if (flags.json) {
     name,
     unit,
     berth: rounded(berth),
-    baseline: rounded(baseline),
+    baseline: baseline && rounded(baseline),
     baselineName,
   }));
   console.log(JSON.stringify(figures, null, 2));

@@ -2,10 +2,18 @@ export interface Row {
   name: string;
   unit: string;
   berth: number;
-  baseline: number;
+  /** Missing if it was not measured. */
+  baseline?: number;
   baselineName: string;
-  /** The bound on `berth / baseline`. */
-  target?: { atMost: number } | { atLeast: number };
+  /** The bound on `berth / baseline`, or with `under` on `berth` itself. */
+  target?: { atMost: number } | { atLeast: number } | { under: number };
+}
+
+export interface Options {
+  /** How long each load is measured. */
+  seconds: number;
+  /** Leaves Restate out. */
+  alone: boolean;
 }
 
 export async function timed(work: () => unknown) {
