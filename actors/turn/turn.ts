@@ -124,7 +124,7 @@ class RunningTurn {
     const { historyValue, order, children } = this.#before as Internals;
     const stored = { value, context, status, output, historyValue, children };
     const { version, migrate } = this.#definition;
-    if (record.version === version || !migrate) return { ...stored, order };
+    if (record.version === version || !migrate) return { order, ...stored };
     return { ...stored, ...migrate(stored, record.version) };
   }
 
@@ -195,7 +195,7 @@ class RunningTurn {
 
   #start(effect: Omit<Effect, "attempt" | "redeliveries">): void {
     checkName(effect.name, "An event's type");
-    this.#started.push({ ...effect, attempt: 1, redeliveries: 0 });
+    this.#started.push({ attempt: 1, redeliveries: 0, ...effect });
   }
 }
 

@@ -88,7 +88,7 @@ export class ActorTree {
     this.#restoring = "snapshot" in origin;
     // An actor takes its system from its parent, and reports errors there rather than throwing.
     const parent = { system: this.#system(scheduler, newId) };
-    this.root = createActor(machine, { ...origin, id: machine.id, parent } as never) as never;
+    this.root = createActor(machine, { id: machine.id, parent, ...origin } as never) as never;
     if ("snapshot" in origin) completeRestore(this.root, origin.snapshot);
   }
 

@@ -31,7 +31,7 @@ export function createApp(services: Services, settings: Settings, log: Logger): 
     app.on(operation.method, operation.path, async (c) => {
       if (operation.scope !== "open") authorize(c.req.header("authorization"), operation.scope);
       const input = await inputOf(operation, c);
-      const answer = handler(input, { ...services, settings, request: c.req.raw });
+      const answer = handler(input, { request: c.req.raw, settings, ...services });
       if (operation.reply === "slow") return slowReply(c, operation, answer, explainer(c));
       if (operation.reply === "stream") return streamReply(c, answer, explainer(c));
       return c.json(await answer, operation.status ?? 200);

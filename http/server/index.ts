@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import type { Server } from "node:http";
 import type { AddressInfo } from "node:net";
+import { setFlagsFromString } from "node:v8";
 import { createAdaptorServer } from "@hono/node-server";
 import type { Logger } from "pino";
 import { BerthError } from "../../actors/error.ts";
@@ -27,6 +28,8 @@ const keepAliveTimeout = 75_000;
 
 /** The composition root. If it fails, it leaves nothing running. */
 export async function startServer(settings: Settings, log: Logger): Promise<RunningServer> {
+  // By default a heap may grow to four times its live data, which here is mostly loaded code.
+  setFlagsFromString("--heap-growing-percent=30");
   let answer: (request: Request) => Response | Promise<Response> = notReady;
   const server = createAdaptorServer({
     fetch: (request) => answer(request),

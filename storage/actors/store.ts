@@ -143,14 +143,17 @@ class SqlStore implements Store {
 
   /** Each row is one JSON value, which libSQL hands over far faster than columns. */
   async #select<Row>(sql: string, args: Value[]): Promise<Row[]> {
-    const rows = await this.#database.query<[string | null]>({ sql, args });
-    return rows.map(([json]) => (json === null ? undefined : JSON.parse(json)));
+    const rows = await this.#database.query<[string]>({ sql, args });
+    return rows.map(([json]) => JSON.parse(json));
   }
 
-  #lookUp<Row>(subquery: string, wanted: string[][]): Promise<(Row | undefined)[]> {
-    return this.#select(`SELECT (${subquery}) FROM json_each(?) AS wanted`, [
-      JSON.stringify(wanted),
-    ]);
+  /** One row for all of them, since a row costs more to hand over than to find. */
+  async #lookUp<Row>(subquery: string, wanted: string[][]): Promise<(Row | undefined)[]> {
+    const [found = []] = await this.#select<(Row | null)[]>(
+      `SELECT json_group_array(json((${subquery}))) FROM json_each(?) AS wanted`,
+      [JSON.stringify(wanted)],
+    );
+    return found.map((row) => row ?? undefined);
   }
 
   async #write<Row extends Value[]>(statements: Statement[]): Promise<Row[]> {

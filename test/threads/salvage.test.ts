@@ -70,7 +70,6 @@ test.each(Object.entries(work))("restore brings back %s", async (_, script) => {
 
   await thread.attach({ restore: salvaged });
   expect(await thread.sh(everything)).toBe(before);
-  await thread.detach();
 });
 
 test.each([
