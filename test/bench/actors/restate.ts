@@ -1,4 +1,4 @@
-import { execFileSync, spawn } from "node:child_process";
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -6,6 +6,7 @@ import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { scratch } from "../../support/repository.ts";
 import { note } from "../measure.ts";
+import { runInNamespaces } from "../namespaces.ts";
 import type { Figures } from "./load.ts";
 
 export const restateVersion = "1.8.1";
@@ -16,18 +17,13 @@ const dependencies = {
   "@restatedev/xstate": "0.5.2",
 };
 
-const pathOf = (relative: string) => fileURLToPath(new URL(relative, import.meta.url));
-
 /**
  * Restate reports to its makers at start and listens on every address, so it runs with its service
- * and its load in a network namespace that has only loopback. They end with their PID namespace.
+ * and its load in a network namespace that has only loopback.
  */
 export async function measureRestate(defer, seconds: number): Promise<Figures> {
-  const asRoot = process.getuid() === 0 ? [] : ["--map-root-user"];
-  const namespaces = ["--net", "--pid", "--kill-child", "--mount-proc", ...asRoot];
-  const node = [process.execPath, "--import", import.meta.resolve("tsx")];
-  const args = [pathOf("./restate-load.ts"), install(), String(seconds)];
-  const child = spawn("unshare", [...namespaces, ...node, ...args], {
+  const script = new URL("./restate-load.ts", import.meta.url);
+  const child = runInNamespaces(["--net"], script, [install(), String(seconds)], {
     cwd: scratch("restate"),
     stdio: ["ignore", "pipe", "inherit"],
   });
@@ -38,7 +34,8 @@ export async function measureRestate(defer, seconds: number): Promise<Figures> {
 }
 
 function install() {
-  const folder = pathOf(`../../../.tools/restate-${Object.values(dependencies).join("-")}`);
+  const name = ["restate", ...Object.values(dependencies)].join("-");
+  const folder = fileURLToPath(new URL(`../../../.tools/${name}`, import.meta.url));
   if (existsSync(join(folder, "package-lock.json"))) return folder;
   note(`Installing Restate into ${folder}`);
   mkdirSync(folder, { recursive: true });
