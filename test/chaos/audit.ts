@@ -30,8 +30,23 @@ export async function audit(berth: Berth, { acknowledged }: Clients) {
         await sleep(50);
       }
     }
+    assert.equal(await loggedDeposits(berth, id), total, `The log of ${id} differs from its state`);
   }
   assert.deepEqual((await berth.client.failures({})).failures, []);
+}
+
+/** A state may come from memory, and so hide a write that failed. The log is read from the disk. */
+async function loggedDeposits({ client }: Berth, id: string) {
+  const address = { machine: "account", id };
+  const latest = await client.actor(address);
+  let last = 0;
+  let deposits = 0;
+  for await (const { seq, event } of client.events({ ...address, after: 0 })) {
+    assert.equal(seq, ++last, `The log of ${id} has a gap`);
+    if (event.type === "deposit") deposits++;
+    if (seq === latest.seq) break;
+  }
+  return deposits;
 }
 
 async function read({ client }: Berth, id: string) {

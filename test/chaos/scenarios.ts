@@ -50,7 +50,9 @@ export const scenarios: Record<string, Scenario> = {
 
 export function progress({ clients: { counts } }: Stage) {
   const before = counts.events;
-  return until(() => counts.events > before + 20);
+  return until(() => counts.events > before + 20).catch(() =>
+    assert.fail(`The clients are stuck. Their retries: ${JSON.stringify(counts.retries)}`),
+  );
 }
 
 async function killServer(stage: Stage, rounds: number) {
