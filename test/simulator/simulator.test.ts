@@ -1,0 +1,86 @@
+import { execFile } from "node:child_process";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import { describe, expect, test } from "vitest";
+import { createMachine } from "xstate";
+import { machines } from "#berth/machines/index";
+import { sabotages } from "./sabotage.ts";
+import { requireScenarios, scenarios } from "./scenarios/index.ts";
+import { describeFailure, simulate } from "./simulate.ts";
+import { faultRates } from "./world.ts";
+
+async function pass(seed, options) {
+  const result = await simulate(seed, options);
+  if (result.failure) throw new Error(describeFailure(result.failure));
+  return result;
+}
+
+async function traceOf(seed, options) {
+  const lines = [];
+  await simulate(seed, { ...options, trace: (line) => lines.push(line) });
+  return lines.join("\n");
+}
+
+async function firstFailure(invariant, options) {
+  for (let seed = 1; seed <= 500; seed++) {
+    const { failure } = await simulate(seed, options);
+    if (failure?.invariant === invariant) return failure;
+  }
+}
+
+/** The states in which an actor waits for a step. */
+const invokingStates = (node) => [
+  ...(node.invoke.length > 0 ? [node.id] : []),
+  ...Object.values(node.states).flatMap(invokingStates),
+];
+
+test("200 seeds keep every invariant, meet every fault and run every hosted step", async () => {
+  const seen = new Set();
+  for (let seed = 1; seed <= 200; seed++) {
+    const { counts, states } = await pass(seed);
+    for (const name of [...Object.keys(counts), ...states]) seen.add(name);
+  }
+  const states = Object.values(machines).flatMap(({ root }) => invokingStates(root));
+  const wanted = [...Object.keys(faultRates), "writes fenced", ...states];
+  expect(wanted.filter((name) => !seen.has(name))).toEqual([]);
+});
+
+test.each(scenarios)("$name survives a crash at each commit boundary", async ({ name }) => {
+  let crashAt = 1;
+  while ((await pass(1, { scenario: name, crashAt })).counts.generations > 1) crashAt++;
+  expect(crashAt).toBeGreaterThan(10);
+});
+
+describe("a replay", () => {
+  test.each(scenarios)("of $name gives the same trace, and another seed another", async (each) => {
+    const options = { scenario: each.name };
+    const trace = await traceOf(7, options);
+    expect(await traceOf(8, options)).not.toBe(trace);
+    expect(await traceOf(7, options)).toBe(trace);
+  });
+
+  test("from the command line gives that trace too", async () => {
+    const main = fileURLToPath(new URL("./main.ts", import.meta.url));
+    const args = ["--import", "tsx", main, "--seed", "7", "--scenario", "fleet"];
+    const { stdout } = await promisify(execFile)(process.execPath, args);
+    expect(stdout).toBe(`${await traceOf(7, { scenario: "fleet" })}\n`);
+  });
+});
+
+test.each(Object.entries(sabotages))("it fails when %s", async (_, sabotage) => {
+  const { scenario, invariant } = sabotage;
+  const failure = await firstFailure(invariant, { scenario, sabotage });
+  expect(failure).toMatchObject({ invariant });
+  const { seed } = failure;
+  expect(describeFailure(failure)).toContain(
+    `npm run simulate -- --seed ${seed} --scenario ${scenario}`,
+  );
+  expect(await traceOf(seed, { scenario, sabotage })).toContain(`VIOLATION ${invariant}`);
+  await pass(seed, { scenario });
+});
+
+test("a hosted machine without a scenario is refused by name", () => {
+  expect(() => requireScenarios({ ...machines, newcomer: createMachine({}) })).toThrow(
+    "No scenario plays newcomer.",
+  );
+});
