@@ -29,7 +29,10 @@ export async function connect(url: string): Promise<Database> {
       PRAGMA temp_store = MEMORY;
       PRAGMA journal_size_limit = 67108864;
     `)
-    .catch(explain);
+    .catch((error) => {
+      client.close();
+      explain(error);
+    });
   const toArrays = <Row>(rows: ArrayLike<unknown>[] = []): Row[] =>
     rows.map((row) => Array.from(row) as Row);
   return {

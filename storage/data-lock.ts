@@ -4,6 +4,11 @@ import { pathToFileURL } from "node:url";
 import { type Client, createClient, LibsqlError } from "@libsql/client/sqlite3";
 import { BerthError, toFailure } from "../actors/error.ts";
 
+export const databaseName = "berth.db";
+
+/** A file that is in the data folder only while a restore exchanges its content. */
+export const unfinishedRestoreName = "restore-unfinished";
+
 /** Keeps a lock's connection from the garbage collector, which would release it. */
 const holders = new Set<Client>();
 

@@ -1,9 +1,13 @@
+import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
-import { type Failure, toFailure } from "../actors/error.ts";
+import { BerthError, type Failure, toFailure } from "../actors/error.ts";
 import { connect, type Database, type Statement } from "./connection.ts";
-import { lockDataFolder } from "./data-lock.ts";
+import { databaseName, lockDataFolder, unfinishedRestoreName } from "./data-lock.ts";
 
 export type Request =
   | { kind: "open" }
@@ -19,20 +23,43 @@ export interface Reply {
 const port = parentPort as MessagePort;
 const data: string = workerData;
 let database: Database | undefined;
+let lock: { release(): void } | undefined;
+
+async function open(): Promise<void> {
+  lock = await lockDataFolder(data);
+  if (existsSync(join(data, unfinishedRestoreName))) {
+    const message = `A restore into ${data} was cut off. Run \`berth restore\` again.`;
+    throw new BerthError("restore-unfinished", message);
+  }
+  database = await connect(pathToFileURL(join(data, databaseName)).href);
+}
+
+/** libSQL closes a file only when its last statement is finalized, as Node does at a thread's end. */
+async function close(): Promise<void> {
+  await database?.close();
+  if (!process.versions.deno) return;
+  // Deno does not, so the collector must. The lock goes last.
+  await collectGarbage();
+  lock?.release();
+  await collectGarbage();
+}
+
+async function collectGarbage(): Promise<void> {
+  setFlagsFromString("--expose-gc");
+  runInNewContext("gc")();
+  await sleep(0);
+}
 
 async function serve(request: Request): Promise<unknown> {
   switch (request.kind) {
     case "open":
-      // The lock is never released here. It ends with the thread, as the database's files close.
-      await lockDataFolder(data);
-      database = await connect(pathToFileURL(join(data, "berth.db")).href);
-      return;
+      return open();
     case "query":
       return database?.query(request.statement);
     case "write":
       return database?.write(request.statements);
     case "close":
-      return database?.close();
+      return close();
   }
 }
 

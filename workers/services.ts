@@ -1,14 +1,15 @@
 import { pathToFileURL } from "node:url";
-import { type Actors, openActors } from "./actors.ts";
+import { Hold } from "../storage/backup/hold.ts";
 import { Bindings } from "./bindings.ts";
 import { Residents } from "./residents.ts";
 import { openRunner, type Runner, type RunnerOptions } from "./runner/index.ts";
+import { assemble, type StoredActors } from "./runtime/assemble.ts";
 import { loadMachines } from "./runtime/load-catalog.ts";
 import { type Fleet, steps } from "./steps.ts";
 
 /** All that the operations work with. */
 export interface Services extends Fleet {
-  actors: Actors;
+  actors: StoredActors;
   runner: Runner;
   /** Leaves running steps and commands for the next generation. */
   close(): Promise<void>;
@@ -20,16 +21,23 @@ export async function openServices(
   const { data, redisUrl, log } = options;
   const hosted = options.machines && pathToFileURL(options.machines).href;
   let opened: Runner | undefined;
-  const opening = openActors({
-    data,
-    redisUrl,
-    log,
-    machines: [new URL("../machines/index.js", import.meta.url), ...(hosted ? [hosted] : [])],
-    async steps() {
-      opened = await openRunner(options);
-      return { ...(hosted && (await loadMachines(hosted)).steps), ...steps(opened, fleet) };
+  const hold = new Hold(data);
+  const opening = assemble(
+    {
+      data,
+      redisUrl,
+      log,
+      machines: [new URL("../machines/index.js", import.meta.url), ...(hosted ? [hosted] : [])],
+      async steps() {
+        opened = await openRunner(options);
+        return {
+          ...(hosted && (await loadMachines(hosted)).steps),
+          ...hold.around(steps(opened, fleet)),
+        };
+      },
     },
-  });
+    hold,
+  );
   const fleet: Promise<Fleet> = opening.then((actors) => ({
     residents: new Residents(actors),
     bindings: new Bindings(actors),

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { actor, actors, events, failures, retry, send, wait } from "./actors.ts";
+import { backup } from "./backup.ts";
 import { operation } from "./operation.ts";
 import { offboard, onboard, progress, residents, status } from "./repositories.ts";
 import { attach, detach, salvages, threads } from "./threads.ts";
@@ -42,6 +43,7 @@ export const operations = {
   events,
   failures,
   retry,
+  backup,
 };
 
 export type Operations = typeof operations;

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import type { Output } from "../contract/operations.ts";
 import { actors } from "./actors.ts";
+import { backup } from "./backup.ts";
 import type { Handlers } from "./handler.ts";
 import { repositories } from "./repositories.ts";
 import { threads } from "./threads.ts";
@@ -16,4 +17,5 @@ export const handlers: Handlers = {
   ...threads,
   ...workspaces,
   ...actors,
+  ...backup,
 };

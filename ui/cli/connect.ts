@@ -10,10 +10,15 @@ export interface Connection {
   githubUrl: string;
 }
 
-/** The server at BERTH_URL, else that of the data folder. `--data` always means the folder's. */
+/** `--data` always means the folder's own server. */
+export function remoteUrl(flags: SettingFlags): string | undefined {
+  return flags.data === undefined ? variable("BERTH_URL") : undefined;
+}
+
+/** The server at BERTH_URL, else that of the data folder. */
 export async function connect(flags: SettingFlags): Promise<Connection> {
   const { data, adminToken, githubUrl } = await loadSettings(flags);
-  const url = flags.data === undefined ? variable("BERTH_URL") : undefined;
+  const url = remoteUrl(flags);
   const token = variable("BERTH_TOKEN");
   if (url && token) return { client: createClient({ url, token }), githubUrl };
 

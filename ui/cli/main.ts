@@ -2,6 +2,8 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { toFailure } from "../../actors/error.ts";
+import { addActorCommands } from "./commands/actor.ts";
+import { addBackupCommands } from "./commands/backup.ts";
 import { addExecCommand } from "./commands/exec.ts";
 import { addRepoCommands } from "./commands/repo.ts";
 import { addSalvageCommands } from "./commands/salvage.ts";
@@ -26,6 +28,8 @@ addRepoCommands(program);
 addThreadCommands(program);
 addSalvageCommands(program);
 addExecCommand(program);
+addActorCommands(program);
+addBackupCommands(program);
 
 // A common option counts wherever it stands: `berth --json repo list`.
 program.hook("preAction", (_, command) => {

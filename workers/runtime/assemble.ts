@@ -10,6 +10,8 @@ import { defaultLimits, type Limits } from "../../actors/limits.ts";
 import { startRuntime } from "../../actors/runtime.ts";
 import { checkVersions } from "../../storage/actors/schema.ts";
 import { openStore } from "../../storage/actors/store.ts";
+import { type Backup, Backups } from "../../storage/backup/backups.ts";
+import type { Hold } from "../../storage/backup/hold.ts";
 import { openDatabase } from "../../storage/database.ts";
 import { JobQueue } from "./job-queue.ts";
 import { loadCatalog } from "./load-catalog.ts";
@@ -31,13 +33,18 @@ export interface OpenActorsOptions {
   log?: Log;
 }
 
+export interface StoredActors extends Actors {
+  /** Writes the data folder to one file, for `berth restore`. Events go on meanwhile. */
+  backup(file: string, options?: { signal?: AbortSignal }): Promise<Backup>;
+}
+
 const consoleLog: Log = {
   warn: (fields, message) => console.warn(message, fields),
   error: (fields, message) => console.error(message, fields),
 };
 
 /** Joins the runtime to libSQL, BullMQ and piscina. If it fails, nothing is left open. */
-export async function assemble(options: OpenActorsOptions): Promise<Actors> {
+export async function assemble(options: OpenActorsOptions, hold?: Hold): Promise<StoredActors> {
   const { steps = {}, redisUrl, log = consoleLog } = options;
   const data = resolve(options.data);
   const limits = resolveLimits(options.limits ?? {});
@@ -73,8 +80,13 @@ export async function assemble(options: OpenActorsOptions): Promise<Actors> {
     const store = await openStore(database, versions);
     const parts = { catalog, handlers, store, queue, evaluator, limits, log };
     const runtime = own(await startRuntime({ ...parts, clock: systemClock, random: Math.random }));
+    const backups = own(new Backups(data, database, hold));
     let closed: Promise<void> | undefined;
-    return { ...runtime, close: () => (closed ??= closeAll()) };
+    return {
+      ...runtime,
+      backup: (file, { signal } = {}) => backups.write(file, signal),
+      close: () => (closed ??= closeAll()),
+    };
   } catch (error) {
     await closeAll();
     throw error;

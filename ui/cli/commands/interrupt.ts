@@ -32,6 +32,18 @@ export async function killingOnInterrupt<Result extends object>(
   }
 }
 
+/** Lets local work clear up after an interrupt, and then ends this process as that signal would. */
+export async function abortingOnInterrupt<Result>(
+  run: (signal: AbortSignal) => Promise<Result>,
+): Promise<Result> {
+  const controller = new AbortController();
+  for (const name of interrupts) process.on(name, () => controller.abort(name));
+  return run(controller.signal).catch((error) => {
+    if (controller.signal.aborted) process.exit(exitCodeFor(controller.signal.reason));
+    throw error;
+  });
+}
+
 /** A kill that overtakes its command finds nothing to end, so it is repeated. */
 async function killUntilEnded(
   running: Promise<unknown>,

@@ -11,18 +11,24 @@ import { note, type OutputFlags, report } from "../terminal/output.ts";
 const exitTimeoutMs = 30_000;
 const pollMs = 20;
 
-/** Ends a folder's server, and whatever a crash or a hand-over left running. */
-export async function stop({ data, runsc }: Settings, flags: OutputFlags): Promise<void> {
+/** Ends a folder's server, and whatever a crash or a hand-over left running. True if one ran. */
+export async function stopAll({ data, runsc }: Settings): Promise<boolean> {
   const server = liveServer(data);
   if (server) await end(server);
   if (existsSync(data)) {
     await stopAllSandboxes({ folder: dataLayout(data).sandboxes, runsc });
     forgetServer(data);
   }
+  return server !== undefined;
+}
+
+export async function stop(settings: Settings, flags: OutputFlags): Promise<void> {
+  const { data } = settings;
+  const stopped = await stopAll(settings);
   report(
     flags,
-    { stopped: server !== undefined, data },
-    server
+    { stopped, data },
+    stopped
       ? `Stopped the server of ${data} and its sandboxes.`
       : `No server was running for ${data}, and no sandbox is left.`,
   );

@@ -1,0 +1,106 @@
+import { existsSync } from "node:fs";
+import { mkdir, mkdtemp, rename, rm, writeFile } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { createGunzip } from "node:zlib";
+import { BerthError, toFailure } from "../../actors/error.ts";
+import { checkVersions } from "../actors/schema.ts";
+import { dataLayout } from "../data-layout.ts";
+import { databaseName, lockDataFolder, unfinishedRestoreName } from "../data-lock.ts";
+import { openDatabase } from "../database.ts";
+import { flush } from "../flush.ts";
+import { type CheckedBackup, checkBackup } from "./file.ts";
+import { isRootless, runTool, startTool, tar } from "./tools.ts";
+
+export interface RestoreOptions {
+  file: string;
+  data: string;
+  /** The version of each machine that this release knows. */
+  versions: Map<string, number>;
+  /** Ends what uses the folder. It is called only once the backup is known to be good. */
+  vacate(): Promise<void>;
+  signal?: AbortSignal;
+}
+
+export interface Restored {
+  createdAt: string;
+  /** Where the data that was there has gone. */
+  setAside?: string;
+}
+
+/** All else in the folder, such as the lock and the admin's token, stays where it is. */
+const replaced = [
+  ...[databaseName, `${databaseName}-wal`, `${databaseName}-shm`],
+  ...Object.values(dataLayout("/")).map((folder) => basename(folder)),
+];
+
+/** Works inside the data folder, which may be a mount point, or have a parent that is not ours. */
+export async function restoreBackup(options: RestoreOptions): Promise<Restored> {
+  const { file, data, versions, vacate, signal } = options;
+  const backup = await checkBackup(file, signal);
+  if (backup.mode === (isRootless ? "root" : "rootless")) {
+    const user = isRootless ? "root" : "an ordinary user";
+    const message = `${file} is from a server that ran as ${user}, whose workspaces work only that way. Restore it, and serve it, as ${user}.`;
+    throw new BerthError("wrong-user", message);
+  }
+
+  let unpacked: string | undefined;
+  try {
+    await mkdir(data, { recursive: true, mode: 0o700 });
+    unpacked = await mkdtemp(join(data, "unpacking-"));
+    await unpack(backup, unpacked, signal);
+    const database = await openDatabase(unpacked);
+    await checkVersions(database, versions).finally(database.close);
+    await runTool(["sync", "--file-system", "."], { cwd: unpacked, signal });
+    await vacate();
+    return { createdAt: backup.createdAt, setAside: await exchange(data, unpacked) };
+  } catch (cause) {
+    signal?.throwIfAborted();
+    const { code, message } = toFailure(cause);
+    if (code !== "internal" && code !== "tool-failed") throw cause;
+    const advice = `Check that you may write to ${data}, and that it has room.`;
+    throw new BerthError("restore-failed", `The restore failed (${message}). ${advice}`, { cause });
+  } finally {
+    if (unpacked) await runTool(["rm", "-rf", "--", unpacked], { cwd: "/" });
+  }
+}
+
+async function unpack(backup: CheckedBackup, cwd: string, signal?: AbortSignal): Promise<void> {
+  const flags = ["--extract", "--ignore-zeros", "--same-permissions", "--warning=no-timestamp"];
+  const { child, ended } = startTool([...tar, ...flags], { cwd, signal });
+  child.stdout.resume();
+  const fed = pipeline(backup.body(), createGunzip({ chunkSize: 256 * 1024 }), child.stdin);
+  // Tar's own complaint says more than the broken pipe that follows from it.
+  await Promise.allSettled([fed, ended]);
+  await ended;
+  await fed;
+}
+
+/** No server opens the folder while the marker is there, so none sees half of an exchange. */
+async function exchange(data: string, unpacked: string): Promise<string | undefined> {
+  const lock = await lockDataFolder(data);
+  try {
+    const marker = join(data, unfinishedRestoreName);
+    await writeFile(marker, "");
+    await flush(data);
+    let aside: string | undefined;
+    if (replaced.some((name) => existsSync(join(data, name)))) {
+      aside = join(data, `before-restore-${new Date().toISOString().replaceAll(":", "")}`);
+      await mkdir(aside, { mode: 0o700 });
+      await moveData(data, aside);
+    }
+    await moveData(unpacked, data);
+    await rm(marker);
+    await flush(data);
+    return aside;
+  } finally {
+    lock.release();
+  }
+}
+
+async function moveData(from: string, to: string): Promise<void> {
+  for (const name of replaced) {
+    if (existsSync(join(from, name))) await rename(join(from, name), join(to, name));
+  }
+  await flush(to);
+}

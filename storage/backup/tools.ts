@@ -1,0 +1,61 @@
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { once } from "node:events";
+import { text } from "node:stream/consumers";
+import { BerthError } from "../../actors/error.ts";
+
+export const isRootless = process.geteuid?.() !== 0;
+
+export interface ToolOptions {
+  cwd: string;
+  signal?: AbortSignal;
+  /** The highest exit code that is no failure. */
+  tolerated?: number;
+}
+
+const keptErrorCharacters = 1000;
+
+/** Starts a system program that may read and write whatever a guest has left. */
+export function startTool(
+  command: string[],
+  { cwd, signal, tolerated = 0 }: ToolOptions,
+): { child: ChildProcessWithoutNullStreams; ended: Promise<void> } {
+  signal?.throwIfAborted();
+  // In a user namespace, an ordinary user can read those of their files that have mode 000.
+  const asOwner = isRootless ? ["unshare", "--map-root-user"] : [];
+  const child = spawn("setpriv", ["--pdeathsig", "KILL", ...asOwner, ...command], {
+    cwd,
+    env: { PATH: process.env.PATH, LC_ALL: "C" },
+  });
+  const kill = (): void => void child.kill("SIGKILL");
+  signal?.addEventListener("abort", kill);
+  let complaint = "";
+  child.stderr.setEncoding("utf8").on("data", (chunk: string) => {
+    complaint = (complaint + chunk).slice(-keptErrorCharacters);
+  });
+  const ended = once(child, "close")
+    .then(([code]) => {
+      signal?.throwIfAborted();
+      if (code !== null && code <= tolerated) return;
+      throw new BerthError("tool-failed", complaint.trim() || `${command[0]} was killed`);
+    })
+    .finally(() => signal?.removeEventListener("abort", kill));
+  return { child, ended };
+}
+
+export async function runTool(command: string[], options: ToolOptions): Promise<string> {
+  const { child, ended } = startTool(command, options);
+  const [output] = await Promise.all([text(child.stdout), ended]);
+  return output;
+}
+
+/** For packing and unpacking alike. A layer's deleted and renamed folders are extended attributes. */
+export const tar = [
+  "tar",
+  "--file=-",
+  "--numeric-owner",
+  "--xattrs",
+  "--xattrs-include=user.*",
+  "--xattrs-include=trusted.overlay.*",
+  // This one names an inode of the snapshot, and the restored snapshot has other inodes.
+  "--xattrs-exclude=*.overlay.origin",
+];
