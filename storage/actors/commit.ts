@@ -5,19 +5,20 @@ import type { Statement } from "../connection.ts";
 // libSQL prepares every statement anew, so each takes all of its rows as one JSON array.
 
 const saveActors = `
-  INSERT INTO actors (machine, id, seq, at, version, labels, view, internals)
+  INSERT INTO actors (machine, id, seq, at, version, labels, view, internals, head)
   SELECT value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4, value ->> 5,
-    value ->> 6, value ->> 7
+    value ->> 6, value ->> 7, value ->> 8
   FROM json_each(?) WHERE true
   ON CONFLICT (machine, id) DO UPDATE SET
     seq = excluded.seq, at = excluded.at, version = excluded.version,
-    labels = excluded.labels, view = excluded.view, internals = excluded.internals`;
+    labels = excluded.labels, view = excluded.view, internals = excluded.internals,
+    head = excluded.head, prior_head = head`;
 
 const appendEvents = `
-  INSERT INTO events (actor, seq, at, handled, key, event, view)
-  SELECT (SELECT number FROM actors WHERE machine = row.value ->> 0 AND id = row.value ->> 1),
-    value ->> 2, value ->> 3, value ->> 4, value ->> 5, value ->> 6, value ->> 7
-  FROM json_each(?) AS row`;
+  INSERT INTO events (actor, seq, at, handled, key, event, view, position, previous)
+  SELECT number, value ->> 2, value ->> 3, value ->> 4, value ->> 5, value ->> 6, value ->> 7,
+    value ->> 8, coalesce(value ->> 9, prior_head)
+  FROM json_each(?) CROSS JOIN actors ON machine = value ->> 0 AND actors.id = value ->> 1`;
 
 const addEffects = `
   INSERT INTO effects (key, kind, lane, machine, id, name, due_at, event, input, epoch)
@@ -36,8 +37,12 @@ const parkEffects = `
 
 const removeEffects = "DELETE FROM effects WHERE key IN (SELECT value FROM json_each(?))";
 
-/** Removals come last, since one commit can both start and cancel an effect. */
-export function commitStatements({ turns, settled, revised, parked }: Changes): Statement[] {
+/**
+ * The events take the positions after `lastPosition`. Removals come last, since one commit can both
+ * start and cancel an effect.
+ */
+export function commitStatements(changes: Changes, lastPosition: number): Statement[] {
+  const { turns, settled, revised, parked } = changes;
   const actors = new Map<string, unknown[]>();
   const events: unknown[][] = [];
   const effects: unknown[][] = [];
@@ -45,8 +50,22 @@ export function commitStatements({ turns, settled, revised, parked }: Changes): 
   for (const { address, turn } of turns) {
     const { machine, id } = address;
     const { seq, at, version, labels, view, internals } = turn.record;
-    actors.set(addressKey(address), [machine, id, seq, at, version, labels, view, internals]);
-    events.push([machine, id, seq, at, turn.handled, turn.key, turn.event, view]);
+    const actor = addressKey(address);
+    const position = lastPosition + events.length + 1;
+    const previous = actors.get(actor)?.at(-1);
+    actors.set(actor, [machine, id, seq, at, version, labels, view, internals, position]);
+    events.push([
+      machine,
+      id,
+      seq,
+      at,
+      turn.handled,
+      turn.key,
+      turn.event,
+      view,
+      position,
+      previous,
+    ]);
     for (const { key, kind, lane, address: to, name, dueAt, event, input } of turn.started) {
       effects.push([key, kind, lane, to.machine, to.id, name, dueAt, event, input]);
     }

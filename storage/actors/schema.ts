@@ -3,10 +3,11 @@ import type { Database, Statement } from "../connection.ts";
 
 export const fencedMarker = "berth: fenced";
 
+export const isMilestone = "seq % 64 = 0";
 export const isFailedStep = `event GLOB '{"type":"xstate.error.actor.*'`;
 
 /** Each entry takes the schema one version up. A released entry never changes. */
-const migrations: string[][] = [
+export const migrations: string[][] = [
   [
     "CREATE TABLE generation (epoch INTEGER NOT NULL) STRICT",
     "INSERT INTO generation VALUES (0)",
@@ -28,6 +29,9 @@ const migrations: string[][] = [
        labels TEXT NOT NULL,
        view TEXT NOT NULL,
        internals TEXT NOT NULL,
+       -- The position of its latest event, and what that was before its latest commit.
+       head INTEGER NOT NULL,
+       prior_head INTEGER,
        UNIQUE (machine, id)
      ) STRICT`,
 
@@ -46,8 +50,11 @@ const migrations: string[][] = [
        INSERT INTO labels SELECT DISTINCT new.machine, value, new.id FROM json_each(new.labels);
      END`,
 
+    // An index of every event would dirty a page per actor in each commit, and write 7 times as much.
+    // So each event points to its actor's previous one, and only milestones are indexed.
     `CREATE TABLE events (
        position INTEGER PRIMARY KEY,
+       previous INTEGER,
        actor INTEGER NOT NULL,
        seq INTEGER NOT NULL,
        at INTEGER NOT NULL,
@@ -56,7 +63,7 @@ const migrations: string[][] = [
        event TEXT NOT NULL,
        view TEXT NOT NULL
      ) STRICT`,
-    "CREATE UNIQUE INDEX events_by_seq ON events (actor, seq)",
+    `CREATE UNIQUE INDEX milestones ON events (actor, seq) WHERE ${isMilestone}`,
     "CREATE UNIQUE INDEX events_by_key ON events (actor, key) WHERE key IS NOT NULL",
     `CREATE INDEX events_of_failed_steps ON events (position) WHERE ${isFailedStep}`,
 

@@ -4,11 +4,13 @@ import type { ActorQuery, Store } from "../../actors/ports.ts";
 import type { ActorRecord, Changes, Effect, LogEntry } from "../../actors/records.ts";
 import type { Database, Statement, Value } from "../connection.ts";
 import { commitStatements } from "./commit.ts";
-import { beginGeneration, fencedMarker, isFailedStep } from "./schema.ts";
+import { beginGeneration, fencedMarker, isFailedStep, isMilestone } from "./schema.ts";
 
 /** Opens the store as a new generation, which fences every earlier one. */
 export async function openStore(database: Database, versions: Map<string, number>): Promise<Store> {
-  return new SqlStore(database, await beginGeneration(database, versions));
+  const epoch = await beginGeneration(database, versions);
+  const [row] = await database.query<[number | null]>({ sql: "SELECT max(position) FROM events" });
+  return new SqlStore(database, epoch, row?.[0] ?? 0);
 }
 
 const record = `json_object('seq', seq, 'at', actors.at, 'version', version, 'labels', labels,
@@ -22,14 +24,17 @@ const lastText = "CAST(x'ff' AS TEXT)";
 class SqlStore implements Store {
   readonly epoch: number;
   readonly #database: Database;
+  #lastPosition: number;
 
-  constructor(database: Database, epoch: number) {
+  constructor(database: Database, epoch: number, lastPosition: number) {
+    this.#lastPosition = lastPosition;
     this.#database = database;
     this.epoch = epoch;
   }
 
   async commit(changes: Changes): Promise<void> {
-    const statements = commitStatements(changes);
+    const statements = commitStatements(changes, this.#lastPosition);
+    this.#lastPosition += changes.turns.length;
     if (statements.length > 0) await this.#write(statements);
   }
 
@@ -49,10 +54,21 @@ class SqlStore implements Store {
     );
   }
 
+  /** Walks back from the first milestone at or past the page's end, or else from the head. */
   events({ machine, id }: Address, after: number, limit: number): Promise<LogEntry[]> {
     return this.#select(
-      `SELECT ${entry} FROM actors JOIN events ON actor = number
-       WHERE machine = ? AND id = ? AND events.seq > ? ORDER BY events.seq LIMIT ?`,
+      `WITH RECURSIVE chain (position, actor) AS (
+         SELECT coalesce(
+           (SELECT position FROM events INDEXED BY milestones
+            WHERE actor = number AND ${isMilestone} AND seq >= ?3 + ?4 ORDER BY seq LIMIT 1),
+           head), number
+         FROM actors WHERE machine = ?1 AND id = ?2
+         UNION
+         SELECT previous, actor FROM chain CROSS JOIN events USING (position, actor)
+         WHERE seq > ?3 + 1
+       )
+       SELECT ${entry} FROM chain CROSS JOIN events USING (position, actor)
+       WHERE seq > ?3 ORDER BY seq LIMIT ?4`,
       [machine, id, after, limit],
     );
   }

@@ -90,6 +90,34 @@ test("subscribe replays the log, follows without a gap, and ends with the actor"
   expect((await fresh).map((entry) => entry.event.type)).toEqual(["add", "end"]);
 });
 
+test("every event of a long, interleaved log is found, from any point", async () => {
+  const data = newFolder();
+  const addresses = [at("counter", "a"), at("counter", "b")];
+  for (const _ of ["a first generation", "a second"]) {
+    const actors = await open({ data });
+    for (let round = 0; round < 10; round++) {
+      const burst = Array.from({ length: 15 }, () => addresses).flat();
+      await Promise.all(
+        burst.map((to) => actors.send(to, { type: "add", amount: 1 }, { input: {} })),
+      );
+    }
+    await actors.close();
+  }
+
+  const actors = await open({ data });
+  const [address] = addresses;
+  const all = Array.from({ length: 301 }, (_, index) => index + 1);
+  for (const seq of all)
+    expect(await actors.get(address, { seq })).toMatchObject({ ...address, seq });
+  for (const after of [0, 63, 64, 65, 172, 300]) {
+    const seen = [];
+    for await (const { seq } of actors.subscribe(address, { after })) {
+      if (seen.push(seq) && seq === 301) break;
+    }
+    expect(seen).toEqual(all.slice(after));
+  }
+});
+
 test("list pages by state, tag and prefix", async () => {
   const actors = await open();
   for (const id of ["a%1", "a1", "a2", "a🚢", "b1"]) await actors.create(at("counter", id));
