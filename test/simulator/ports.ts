@@ -9,14 +9,16 @@ export function faultyStore(world, cluster, generation, store) {
 
   async function read(method, args) {
     if (world.strikes("read-failed", name)) throw new BerthError("storage-failed", "No read.");
-    return store[method](...args);
+    return store[method](...args).catch(world.blame);
   }
 
   async function write(method, args) {
     await cluster.atBoundary(generation, "before");
     if (world.strikes("write-failed", name)) throw new BerthError("storage-failed", "No write.");
     const result = await store[method](...args).catch((error) => {
+      // Any other refusal, such as of a constraint, must not pass for an injected failure.
       if (error.code === "fenced") world.count("writes fenced");
+      else world.blame(error);
       world.note(() => `${name}: ${method} refused, ${error.message}`);
       throw error;
     });

@@ -40,6 +40,8 @@ export const fleet = {
       const sha = random.pick(["c1", "c2", "c3", "c4"]);
       await server.bindings.attach({ ...thread, fence: request.fence }, async (bound) => {
         const serving = await server.residents.serving(resource);
+        // The server may fetch the ref here, and an offboard may begin meanwhile.
+        await generation.sleep(random.spread(500));
         const target = { ref: request.refHint ?? bound?.ref ?? "main", sha };
         return { type: "attach", id: name, request, target, ...serving };
       });
@@ -93,10 +95,16 @@ export const fleet = {
       check(history) {
         const held = [];
         for (const { machine, name, last } of history) {
+          if (machine !== "binding" && machine !== "resident") continue;
           const isBusy =
             machine === "binding" ? !last.tags.includes("settled") : last.tags.includes("busy");
           world.check("stuck", !isBusy, `${name} rests in ${JSON.stringify(last.value)}`);
-          if (machine === "binding" && last.context.workspace) held.push(last.context.workspace.id);
+          const { workspace } = last.context;
+          if (!workspace) continue;
+          held.push(workspace.id);
+          const isMounted =
+            host.layers.has(workspace.id) && workspace.snapshot.id === host.snapshot;
+          world.check("orphaned", isMounted, `${name} has lost its layer or its snapshot`);
         }
         for (const [id, work] of host.layers) {
           const isSafe = work.length === 0 || held.includes(id);

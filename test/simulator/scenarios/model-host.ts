@@ -8,6 +8,8 @@ export class ModelHost {
   /** By workspace id, the names of the writes that no salvage holds. */
   layers = new Map();
   salvages = [];
+  /** The id of the snapshot that is on disk. */
+  snapshot;
   #world;
   #cluster;
 
@@ -27,7 +29,8 @@ export class ModelHost {
     /** A step takes time, and may fail before its work or after it. */
     const act = async (name, job, work) => {
       const { random } = world;
-      await generation.sleep(world.strikes("step-slow", name) ? random.spread(world.stormMs) : 0);
+      const isSlow = world.strikes("step-slow", name);
+      await generation.sleep(isSlow ? random.spread(world.stormMs) : world.latency());
       job?.signal.throwIfAborted();
       if (!hasLock()) throw new Error("The lock is lost.");
       // An onboard is five steps in a row, and no thread can attach until one gets through.
@@ -50,15 +53,23 @@ export class ModelHost {
       cloneMirror: (_, job) => act("cloneMirror", job, () => tip),
       checkOut: (_, job) => act("checkOut", job),
       run: (name, _, job) => act(name, job),
-      sealSnapshot: (_, job) => act("sealSnapshot", job, () => ({ ...tip, id: job.key })),
+      sealSnapshot: (_, job) =>
+        act("sealSnapshot", job, () => {
+          this.snapshot = job.key;
+          return { ...tip, id: job.key };
+        }),
       removeFiles: () =>
         act("removeFiles", undefined, () => {
           for (const id of layers.keys()) checkSaved(id, "The snapshot's removal");
+          this.snapshot = undefined;
         }),
     };
     const workspaces = {
-      claimLayer: ({ id }, job) =>
-        act("claimLayer", job, () => void layers.set(id, layers.get(id) ?? [])),
+      claimLayer: ({ id, snapshot }, job) =>
+        act("claimLayer", job, () => {
+          if (snapshot.id !== this.snapshot) throw new Error("There is nothing to mount.");
+          layers.set(id, layers.get(id) ?? []);
+        }),
       checkOut: (move, job) => act("checkOut", job, () => arrival(move)),
       advance: (move, job) =>
         act("advance", job, () => (layers.get(move.workspace.id)?.length ? null : arrival(move))),
