@@ -35,6 +35,14 @@ export function checkActor(world, { name, log, last }, served) {
   world.check("event-lost", agree, `The log, the snapshot and the view of ${name} differ`);
 }
 
+export function checkReceipts(world, history, receipts) {
+  for (const { name, actor, seq, event } of receipts) {
+    const logged = history.find((each) => each.name === actor)?.log[seq - 1]?.event;
+    const message = `${name} was acknowledged as #${seq} of ${actor}`;
+    world.check("event-lost", isDeepStrictEqual(logged, event), message);
+  }
+}
+
 /** Names the effects that are left when there should be none. */
 export async function checkNothingWaits(world, store) {
   for (const lane of await store.lanes()) {

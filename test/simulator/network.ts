@@ -5,6 +5,8 @@ const passing = /^(crashed|closed|fenced|storage-failed|pool-failed|mailbox-full
 
 /** How clients reach the server. */
 export class Network {
+  /** Each keyed event that was acknowledged, with its number. */
+  receipts = [];
   #world;
   #cluster;
 
@@ -46,7 +48,15 @@ export class Network {
     const work = ({ actors }) => actors.send(address, event, { key: name, input: {} });
     for (let tries = 1; ; tries++) {
       const { value } = await this.call(name, work);
-      if (value) return value;
+      if (value) {
+        this.receipts.push({
+          name,
+          actor: `${address.machine}/${address.id}`,
+          seq: value.seq,
+          event,
+        });
+        return value;
+      }
       await outside.sleep(random.spread(50 * 2 ** Math.min(tries, 8)));
     }
   }

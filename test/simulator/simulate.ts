@@ -1,13 +1,15 @@
 import { Catalog } from "#berth/actors/catalog";
 import { connect } from "#berth/storage/connection";
 import { Cluster } from "./cluster.ts";
-import { checkActor, checkNothingWaits, readHistory } from "./history.ts";
+import { checkActor, checkNothingWaits, checkReceipts, readHistory } from "./history.ts";
 import { Network } from "./network.ts";
 import { chooseScenarios } from "./scenarios/index.ts";
 import { World } from "./world.ts";
 
 /** The time that everything has to come to rest in, once faults end: six times the longest timer. */
 const settlingMs = 10 * 60_000;
+/** Longer than a subscriber waits before it connects again. */
+const catchUpMs = 15_000;
 
 /**
  * Runs one seed. `scenario` names the only one to play. With `crashAt`, the only fault is a crash
@@ -25,7 +27,7 @@ export async function simulate(seed, { scenario, crashAt, trace, sabotage } = {}
   const plays = scenarios.map(({ play }) => play({ world, network, cluster }));
 
   let isOver = false;
-  judge(world, cluster, catalog, plays)
+  judge({ world, cluster, network }, catalog, plays)
     .catch(world.blame)
     .then(() => {
       isOver = true;
@@ -41,7 +43,7 @@ export async function simulate(seed, { scenario, crashAt, trace, sabotage } = {}
 }
 
 /** No restart comes between the storm and the verdict, since one would free a stuck actor. */
-async function judge(world, cluster, catalog, plays) {
+async function judge({ world, cluster, network }, catalog, plays) {
   const isAtRest = async () =>
     world.unfinished.length === 0 &&
     cluster.newest.actors &&
@@ -57,6 +59,7 @@ async function judge(world, cluster, catalog, plays) {
   };
 
   await world.outside.sleep(world.stormMs);
+  // Faults slow the clients down, and go on for those that are late, up to five times as long.
   for (let extensions = 0; extensions < 16 && world.unfinished.length > 0; extensions++) {
     await world.outside.sleep(world.stormMs / 4);
   }
@@ -66,9 +69,10 @@ async function judge(world, cluster, catalog, plays) {
   cluster.crashAt = undefined;
   // Subscribers that still listen to a replaced generation move on when it ends.
   for (const each of cluster.generations) if (each !== cluster.newest) each.kill();
-  await cluster.newest.sleep(15_000);
+  await cluster.newest.sleep(catchUpMs);
 
   const history = await readHistory(cluster.store, catalog.machines.keys());
+  checkReceipts(world, history, network.receipts);
   for (const play of plays) play.check(history);
   world.spawn("the last reads", async () => {
     for (const actor of history) {
