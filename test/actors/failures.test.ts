@@ -68,7 +68,8 @@ test("the lock refuses a second holder, and does not pass to a surviving child",
 test("after close, nothing keeps the process alive or the folder open", async () => {
   expect(await startServer(newFolder(), "close").exited).toEqual([0, null]);
   await (await open()).close();
-  const handles = readdirSync("/proc/self/fd").length;
+  // Deno keeps an epoll and an eventfd of each thread that has loaded a native module.
+  const handles = readdirSync("/proc/self/fd").length + (process.versions.deno ? 2 : 0);
   await (await open()).close();
   await expect.poll(() => readdirSync("/proc/self/fd").length).toBeLessThanOrEqual(handles);
   expect(redisOf(process.pid)).toBeUndefined();
