@@ -8,7 +8,7 @@ import { copyDatabase } from "./copy-database.ts";
 import { Draft, isBackup } from "./file.ts";
 import { Hold } from "./hold.ts";
 import { appendPiece, type Flaw, piecesOf } from "./pieces.ts";
-import { isRootless } from "./tools.ts";
+import { ownMode } from "./tools.ts";
 
 export interface Backup {
   file: string;
@@ -61,7 +61,7 @@ export class Backups {
     await this.#checkTarget(file);
     const createdAt = new Date().toISOString();
     const hasSandboxes = existsSync(dataLayout(this.#data).layers);
-    const mode = hasSandboxes ? (isRootless ? "rootless" : "root") : undefined;
+    const mode = hasSandboxes ? ownMode : undefined;
     const inexact: Backup["inexact"] = [];
     const clear = (): Promise<void> => rm(this.#staging, { recursive: true, force: true });
 
@@ -71,7 +71,7 @@ export class Backups {
       await appendPiece(draft, { path: "." }, { cwd: this.#staging, signal });
       await clear();
       for (const piece of piecesOf(this.#data, [...workspaces.keys()])) {
-        const flaw = await appendPiece(draft, piece, { cwd: this.#data, signal });
+        const flaw = await appendPiece(draft, piece, { cwd: this.#data, mode, signal });
         const workspace = workspaces.get(join(this.#data, piece.path));
         if (flaw) inexact.push({ path: piece.path, flaw, workspace });
       }

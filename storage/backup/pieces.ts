@@ -3,6 +3,7 @@ import { join, relative } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createGzip } from "node:zlib";
+import { toFailure } from "../../actors/error.ts";
 import { dataLayout } from "../data-layout.ts";
 import type { Draft } from "./file.ts";
 import { runTool, startTool, type ToolOptions, tar } from "./tools.ts";
@@ -66,7 +67,8 @@ export async function appendPiece(
       const flaw = await findFlaw(piece, since, options);
       if (flaw !== "changing" || reading === maxReadings) return flaw;
     } catch (error) {
-      if (reading === maxReadings) throw error;
+      // Tar fails if a file becomes a folder under it, or the reverse.
+      if (toFailure(error).code !== "tool-failed" || reading === maxReadings) throw error;
     }
     await takeBack();
     await sleep(rereadDelayMs, undefined, { signal: options.signal });
@@ -81,15 +83,12 @@ async function pack(draft: Draft, piece: Piece, options: ToolOptions): Promise<v
   const command = [...tar, ...flags, ...excluded.map((pattern) => `--exclude=${pattern}`), path];
   // Tar exits with 1 when a file changed under it.
   const { child, ended } = startTool(command, { ...options, tolerated: 1 });
-  const written = pipeline(
-    child.stdout,
-    createGzip({ level: 1, chunkSize: 256 * 1024 }),
-    async (chunks: AsyncIterable<Buffer>) => {
-      for await (const chunk of chunks) await draft.append(chunk);
-    },
-  );
-  // Both must have ended before anything is taken back. A full disk is the cause of tar's failure.
-  for (const outcome of await Promise.allSettled([written, ended])) {
+  const gzip = createGzip({ level: 1, chunkSize: 256 * 1024 });
+  const write = async (): Promise<void> => {
+    for await (const chunk of gzip) await draft.append(chunk);
+  };
+  // All must end before anything is taken back. A failed write fails the others, so it comes first.
+  for (const outcome of await Promise.allSettled([write(), ended, pipeline(child.stdout, gzip)])) {
     if (outcome.status === "rejected") throw outcome.reason;
   }
 }

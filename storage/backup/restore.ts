@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { mkdir, mkdtemp, rename, rm, writeFile } from "node:fs/promises";
+import { chmod, mkdir, mkdtemp, readdir, rename, rm, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { createGunzip } from "node:zlib";
@@ -10,7 +10,7 @@ import { databaseName, lockDataFolder, unfinishedRestoreName } from "../data-loc
 import { openDatabase } from "../database.ts";
 import { flush } from "../flush.ts";
 import { type CheckedBackup, checkBackup } from "./file.ts";
-import { isRootless, runTool, startTool, tar } from "./tools.ts";
+import { ownMode, runTool, startTool, tar } from "./tools.ts";
 
 export interface RestoreOptions {
   file: string;
@@ -38,8 +38,9 @@ const replaced = [
 export async function restoreBackup(options: RestoreOptions): Promise<Restored> {
   const { file, data, versions, vacate, signal } = options;
   const backup = await checkBackup(file, signal);
-  if (backup.mode === (isRootless ? "root" : "rootless")) {
-    const user = isRootless ? "root" : "an ordinary user";
+  const { mode } = backup;
+  if (mode && mode !== ownMode) {
+    const user = mode === "root" ? "root" : "an ordinary user";
     const message = `${file} is from a server that ran as ${user}, whose workspaces work only that way. Restore it, and serve it, as ${user}.`;
     throw new BerthError("wrong-user", message);
   }
@@ -47,6 +48,8 @@ export async function restoreBackup(options: RestoreOptions): Promise<Restored> 
   let unpacked: string | undefined;
   try {
     await mkdir(data, { recursive: true, mode: 0o700 });
+    // A folder that holds other things is not Berth's to close.
+    if ((await readdir(data)).length === 0) await chmod(data, 0o700);
     unpacked = await mkdtemp(join(data, "unpacking-"));
     await unpack(backup, unpacked, signal);
     const database = await openDatabase(unpacked);
@@ -57,23 +60,33 @@ export async function restoreBackup(options: RestoreOptions): Promise<Restored> 
   } catch (cause) {
     signal?.throwIfAborted();
     const { code, message } = toFailure(cause);
+    if (code === "newer-data") {
+      const [finding] = message.replace("this data folder", () => file).split(" Run the newer");
+      throw new BerthError(code, `${finding} Restore it with the newer release.`);
+    }
     if (code !== "internal" && code !== "tool-failed") throw cause;
     const advice = `Check that you may write to ${data}, and that it has room.`;
     throw new BerthError("restore-failed", `The restore failed (${message}). ${advice}`, { cause });
   } finally {
-    if (unpacked) await runTool(["rm", "-rf", "--", unpacked], { cwd: "/" });
+    if (unpacked) await runTool(["rm", "-rf", "--", unpacked], { cwd: "/", mode });
   }
 }
 
 async function unpack(backup: CheckedBackup, cwd: string, signal?: AbortSignal): Promise<void> {
   const flags = ["--extract", "--ignore-zeros", "--same-permissions", "--warning=no-timestamp"];
-  const { child, ended } = startTool([...tar, ...flags], { cwd, signal });
+  const { mode } = backup;
+  const owners = mode === "root" ? "--same-owner" : "--no-same-owner";
+  const { child, ended } = startTool([...tar, ...flags, owners], { cwd, mode, signal });
   child.stdout.resume();
   const fed = pipeline(backup.body(), createGunzip({ chunkSize: 256 * 1024 }), child.stdin);
   // Tar's own complaint says more than the broken pipe that follows from it.
   await Promise.allSettled([fed, ended]);
   await ended;
   await fed;
+  // Tar has made the folders above its pieces open to all.
+  for (const entry of await readdir(cwd, { withFileTypes: true })) {
+    await chmod(join(cwd, entry.name), entry.isDirectory() ? 0o700 : 0o600);
+  }
 }
 
 /** No server opens the folder while the marker is there, so none sees half of an exchange. */

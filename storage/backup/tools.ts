@@ -3,10 +3,15 @@ import { once } from "node:events";
 import { text } from "node:stream/consumers";
 import { BerthError } from "../../actors/error.ts";
 
-export const isRootless = process.geteuid?.() !== 0;
+/** How a server with sandboxes runs. It decides who owns a guest's files, and how layers are marked. */
+export type Mode = "root" | "rootless";
+
+export const ownMode: Mode = process.geteuid?.() === 0 ? "root" : "rootless";
 
 export interface ToolOptions {
   cwd: string;
+  /** Given where the tool meets a guest's files. */
+  mode?: Mode;
   signal?: AbortSignal;
   /** The highest exit code that is no failure. */
   tolerated?: number;
@@ -14,14 +19,14 @@ export interface ToolOptions {
 
 const keptErrorCharacters = 1000;
 
-/** Starts a system program that may read and write whatever a guest has left. */
+/** Starts a system program, which dies with this process. */
 export function startTool(
   command: string[],
-  { cwd, signal, tolerated = 0 }: ToolOptions,
+  { cwd, mode, signal, tolerated = 0 }: ToolOptions,
 ): { child: ChildProcessWithoutNullStreams; ended: Promise<void> } {
   signal?.throwIfAborted();
   // In a user namespace, an ordinary user can read those of their files that have mode 000.
-  const asOwner = isRootless ? ["unshare", "--map-root-user"] : [];
+  const asOwner = mode === "rootless" ? ["unshare", "--map-root-user"] : [];
   const child = spawn("setpriv", ["--pdeathsig", "KILL", ...asOwner, ...command], {
     cwd,
     env: { PATH: process.env.PATH, LC_ALL: "C" },
@@ -36,10 +41,15 @@ export function startTool(
     .then(([code]) => {
       signal?.throwIfAborted();
       if (code !== null && code <= tolerated) return;
-      throw new BerthError("tool-failed", complaint.trim() || `${command[0]} was killed`);
+      throw new BerthError("tool-failed", lastWords(complaint) || `${command[0]} was killed`);
     })
     .finally(() => signal?.removeEventListener("abort", kill));
   return { child, ended };
+}
+
+/** Tar ends with a line that says only that it has failed. */
+function lastWords(complaint: string): string {
+  return complaint.trim().split("\n").slice(-2).join("; ");
 }
 
 export async function runTool(command: string[], options: ToolOptions): Promise<string> {

@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import { join } from "node:path";
@@ -5,6 +6,7 @@ import { openActors } from "berth-runtime/actors";
 import { afterAll, expect, test } from "vitest";
 import { openDatabase } from "#berth/storage/database";
 import { newUser, refusal, run } from "../cli/shell.ts";
+import { bin } from "../support/berth.ts";
 import { removeScratch, scratch } from "../support/repository.ts";
 import { steps } from "./machines.js";
 
@@ -69,6 +71,15 @@ test("a backup that fails or is aborted leaves nothing, and only a backup is rep
   await cutOff;
   expect(fs.readdirSync(folder)).toEqual(["notes"]);
   expect(fs.readFileSync(notes, "utf8")).toBe("mine");
+});
+
+test("a full disk is named, and keeps no part of the backup", () => {
+  const script = `mount -t tmpfs -o size=8k small "$1"; "$2" "$3" backup "$1" --data "$4"; ls -A "$1"`;
+  const command = ["sh", "-c", script, "sh", scratch(), process.execPath, bin, data];
+  expect(spawnSync("unshare", ["-rm", ...command], { env, encoding: "utf8" })).toMatchObject({
+    stdout: "",
+    stderr: expect.stringMatching(/backup-failed: .*no space left/),
+  });
 });
 
 test("a damaged, foreign or newer file is refused, and the data stays as it is", async () => {

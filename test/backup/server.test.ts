@@ -67,12 +67,15 @@ test("a live backup restores elsewhere with all work, though a detach and an off
     expect(fs.readdirSync(join(berth.data, name))).toEqual([]);
 
   const data = join(scratch(), "else where");
+  fs.mkdirSync(data, { mode: 0o755 });
   const restored = await berth.cli("restore", file, "--data", data, "--json");
   expect(JSON.parse(restored.stdout)).toEqual({
     data,
     stopped: false,
     createdAt: expect.any(String),
   });
+  for (const path of [data, join(data, "mirrors"), join(data, "berth.db")])
+    expect(fs.statSync(path).mode & 0o077).toBe(0);
   const copy = await startBerth({ data, env: { ...env, FINISH_STEPS: "1" } });
   onTestFinished(copy.stop);
   await copy.client.wait({ ...errand("step"), state: "fetched" });

@@ -61,7 +61,8 @@ async function backup(path: string | undefined, flags: CommonFlags): Promise<voi
       ? await (await connect(flags)).client.backup({ file })
       : await (await import("../host/backup.ts")).backUpStopped(data, file);
 
-  const size = `${(written.bytes / 1e6).toFixed(1)} MB`;
+  const { bytes } = written;
+  const size = bytes < 1e6 ? `${Math.ceil(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
   report(
     flags,
     written,

@@ -9,7 +9,8 @@ import { databaseName } from "../../../storage/data-lock.ts";
 import { openDatabase } from "../../../storage/database.ts";
 import { loadCatalog } from "../../../workers/runtime/load-catalog.ts";
 import { abortingOnInterrupt } from "../commands/interrupt.ts";
-import { type OutputFlags, report } from "../terminal/output.ts";
+import type { CommonFlags } from "../commands/subcommand.ts";
+import { report } from "../terminal/output.ts";
 import { stopAll } from "./stop.ts";
 
 /** Backs up a folder that no server holds, under its lock. */
@@ -24,7 +25,7 @@ export async function backUpStopped(data: string, file: string): Promise<Backup>
   });
 }
 
-export async function restore(file: string, settings: Settings, flags: OutputFlags): Promise<void> {
+export async function restore(file: string, settings: Settings, flags: CommonFlags): Promise<void> {
   const { data, machines } = settings;
   const catalog = await loadCatalog([
     new URL("../../../machines/index.js", import.meta.url).href,
@@ -42,7 +43,7 @@ export async function restore(file: string, settings: Settings, flags: OutputFla
     stopped && "Stopped the server and its sandboxes.",
     `Restored the backup of ${restored.createdAt} into ${data}.`,
     restored.setAside && `The data that was there is now in ${restored.setAside}.`,
-    `Start the server${stopped ? " again" : ""} with \`berth serve\`.`,
+    `Start the server${stopped ? " again" : ""} with \`berth serve\`${flags.data ? " and the same --data" : ""}.`,
   ];
   report(flags, { data, stopped, ...restored }, lines.filter(Boolean).join("\n"));
 }
