@@ -28,6 +28,8 @@ export class TurnPool implements Evaluator {
       idleTimeout: Number.POSITIVE_INFINITY,
       maxQueue: 16,
       recordTiming: false,
+      // Deno cannot end a thread that waits in Atomics.wait.
+      atomics: process.versions.deno ? "disabled" : "sync",
       resourceLimits: { maxOldGenerationSizeMb: 1_024, maxYoungGenerationSizeMb: 8 },
     });
     this.#pool.on("error", (err) => log.error({ err }, "A thread of the turn pool failed."));

@@ -11,10 +11,16 @@ export interface Batch {
 
 const catalog = await loadCatalog(workerData);
 
+// Node ends a thread wherever it is.
+const stoppable = process.versions.deno && (await import("./stoppable.ts")).stoppable;
+
 // A promise that an action left behind would otherwise end the thread during another actor's turn.
 process.on("unhandledRejection", (reason) => console.error("An action's promise failed:", reason));
 
-export default function evaluateBatch({ tasks, progress }: Batch): Outcome[][] {
+function evaluateBatch({ tasks, progress }: Batch): Outcome[][] {
+  Atomics.store(progress, 0, 0);
   const onStimulus = (): void => void Atomics.add(progress, 0, 1);
   return tasks.map((task) => evaluateTask(catalog, task, onStimulus));
 }
+
+export default stoppable ? (batch: Batch) => stoppable(() => evaluateBatch(batch)) : evaluateBatch;
