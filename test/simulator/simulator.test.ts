@@ -7,7 +7,7 @@ import { machines } from "#berth/machines/index";
 import { sabotages } from "./sabotage.ts";
 import { requireScenarios, scenarios } from "./scenarios/index.ts";
 import { describeFailure, simulate } from "./simulate.ts";
-import { faultRates } from "./world.ts";
+import { faultRates, seedsPerFlood } from "./world.ts";
 
 async function pass(seed, options) {
   const result = await simulate(seed, options);
@@ -47,8 +47,14 @@ test("200 seeds keep every invariant, meet every fault and run every hosted step
 
 test.each(scenarios)("$name survives a crash at each commit boundary", async ({ name }) => {
   let crashAt = 1;
-  while ((await pass(1, { scenario: name, crashAt })).counts.generations > 1) crashAt++;
+  while ((await pass(4, { scenario: name, crashAt })).counts.generations > 1) crashAt++;
   expect(crashAt).toBeGreaterThan(10);
+});
+
+// Only one crash, since each restart reads a lane afresh and would hide one that fails to refill.
+test.each(["courier", "alarm"])("%s works off more than a lane holds", async (scenario) => {
+  const { counts } = await pass(seedsPerFlood, { scenario, crashAt: 6 });
+  expect(counts).toMatchObject({ floods: 1, generations: 2 });
 });
 
 describe("a replay", () => {

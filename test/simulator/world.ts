@@ -22,6 +22,11 @@ export const faultRates = {
   "step-slow": 0.3,
 };
 
+/** More effects than a lane holds in memory, so that the rest has to come from the store. */
+export const floodSize = 2_200;
+/** A flood costs as much as fifty other seeds. */
+export const seedsPerFlood = 250;
+
 /** One run's time, chance, faults and verdict. */
 export class World {
   timeline = new Timeline();
@@ -41,6 +46,7 @@ export class World {
   constructor(seed, { isCalm, trace }) {
     this.random = new Random(seed);
     this.#trace = trace;
+    this.isFlooded = seed % seedsPerFlood === 0;
     /** Clients spread their work over this long, and faults strike for at least as long. */
     this.stormMs = this.random.pick([500, 3_000, 10_000, 100_000]);
     this.latencyMs = this.random.pick([1, 10, 60]);

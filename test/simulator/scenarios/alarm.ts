@@ -1,5 +1,5 @@
 import { cancel, enqueueActions, setup } from "xstate";
-import { floodSize } from "./courier.ts";
+import { floodSize } from "../world.ts";
 
 const longestDelayMs = 100_000;
 
@@ -50,7 +50,7 @@ export const alarm = {
         return network.send(name, { machine: "alarm", id }, event);
       });
     }
-    if (random.chance(0.003)) {
+    if (world.isFlooded) {
       world.count("floods");
       for (let count = 0; count < floodSize; count += 20) {
         const id = `flood-${count}`;

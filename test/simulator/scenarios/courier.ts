@@ -1,8 +1,6 @@
 import { sendToActor } from "berth-runtime/actors";
 import { createMachine } from "xstate";
-
-/** More than a lane holds in memory, so that the rest has to come from the store. */
-export const floodSize = 2_200;
+import { floodSize } from "../world.ts";
 
 const parcelsOf = ({ name, count }) => Array.from({ length: count }, (_, n) => `${name}.${n}`);
 
@@ -29,7 +27,7 @@ export const courier = {
   play({ world, network }) {
     const { random } = world;
     const ids = ["a", "b", "c"];
-    let floods = random.chance(0.005) ? 1 : 0;
+    let floods = world.isFlooded ? 1 : 0;
     for (const sender of ["dan", "eve"]) {
       world.client(sender, random.between(2, 5), (name) => {
         const [from, to] = [random.pick(ids), random.pick(ids)];
