@@ -22,9 +22,9 @@ export const faultRates = {
   "step-slow": 0.3,
 };
 
-/** More effects than a lane holds in memory, so that the rest has to come from the store. */
-export const floodSize = 2_200;
-/** A flood costs as much as fifty other seeds. */
+/** More than the 4,096 timers or messages that a lane holds, so some must come from the store. */
+export const floodSize = 4_200;
+/** A flood costs as much as a hundred other seeds. */
 export const seedsPerFlood = 250;
 
 /** One run's time, chance, faults and verdict. */

@@ -74,7 +74,7 @@ export const fleet = {
       // Two callers share a thread, so that their calls meet.
       for (const [caller, threadKey] of Object.entries({ hal: "t:1", ida: "t:1", joe: "t:2" })) {
         world.client(caller, random.between(2, 4), (name, turn) => {
-          const action = turn === 0 ? attach : random.pick([attach, attach, write, detach]);
+          const action = turn === 0 ? attach : random.pick([attach, attach, write, detach, detach]);
           return call(name, action({ resource, threadKey }, name));
         });
       }

@@ -26,7 +26,7 @@ export class ModelHost {
     // The data folder's lock keeps a generation that has been replaced away from the disk.
     const hasLock = () => this.#cluster.owner === generation;
 
-    /** A step takes time, and may fail before its work or after it. */
+    /** A step takes time, and may fail before its work or after it. A salvage ends with its work. */
     const act = async (name, job, work) => {
       const { random } = world;
       const isSlow = world.strikes("step-slow", name);
@@ -36,7 +36,7 @@ export class ModelHost {
       // An onboard is five steps in a row, and no thread can attach until one gets through.
       const isSpared = job?.address.machine === "resident" && random.chance(0.8);
       const fails = !isSpared && world.strikes("step-failed", name);
-      const result = fails && random.chance(0.5) ? undefined : work?.();
+      const result = fails && (name === "salvage" || random.chance(0.5)) ? undefined : work?.();
       await generation.sleep(world.latency());
       if (!fails) return result;
       const code = random.pick(["exec-lost", "command-failed", undefined]);
