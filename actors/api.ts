@@ -117,6 +117,8 @@ export interface Actors {
    * moved on and so decides: it gets the event `{ type: "step.retry", step }`.
    */
   retry(key: string): Promise<void>;
+  /** Gives up a parked message. */
+  discard(key: string): Promise<void>;
   /** Aborts running steps and leaves them for the next generation. */
   close(): Promise<void>;
 }

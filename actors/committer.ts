@@ -1,3 +1,4 @@
+import { maxBatchChars } from "./limits.ts";
 import type { Store } from "./ports.ts";
 import type { Changes } from "./records.ts";
 
@@ -6,7 +7,7 @@ export class Committer {
   readonly #store: Store;
   readonly #onCommit: (changes: Changes) => void;
   readonly #onFailure: (error: unknown) => void;
-  #open: { changes: Changes; done: Promise<void> } | undefined;
+  #open: { changes: Changes; chars: number; done: Promise<void> } | undefined;
   #last: Promise<unknown> = Promise.resolve();
 
   /** `onCommit` runs before the next transaction starts, and before any writer is answered. */
@@ -20,12 +21,13 @@ export class Committer {
     this.#onFailure = onFailure;
   }
 
-  /** `add` puts its part into the next transaction, at once. */
-  commit(add: (changes: Changes) => void): Promise<void> {
-    if (!this.#open) {
+  /** `add` puts its part, of about that size, into the next transaction, at once. */
+  commit(add: (changes: Changes) => void, chars = 0): Promise<void> {
+    if (!this.#open || this.#open.chars > maxBatchChars) {
       const changes: Changes = { turns: [], settled: [], revised: [], parked: [] };
-      this.#open = { changes, done: this.exclusive(() => this.#write(changes)) };
+      this.#open = { changes, chars: 0, done: this.exclusive(() => this.#write(changes)) };
     }
+    this.#open.chars += chars;
     add(this.#open.changes);
     return this.#open.done;
   }
@@ -38,7 +40,7 @@ export class Committer {
   }
 
   async #write(changes: Changes): Promise<void> {
-    this.#open = undefined;
+    if (this.#open?.changes === changes) this.#open = undefined;
     try {
       await this.#store.commit(changes);
     } catch (error) {

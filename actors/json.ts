@@ -1,5 +1,8 @@
-import { BerthError } from "./error.ts";
+import { BerthError, type Failure, toFailure } from "./error.ts";
 import { maxJsonChars, maxJsonDepth } from "./limits.ts";
+
+/** Marks a stored reference to an actor of the same tree. */
+export const refMarker = "xstate$$ref";
 
 type Exemption = (value: object) => boolean;
 
@@ -33,6 +36,29 @@ export function fromOptionalJson(json: string | undefined): unknown {
   return json === undefined ? undefined : JSON.parse(json);
 }
 
+/**
+ * Anything thrown, as data. Guards may read an error's own fields, such as `status`, so those that
+ * can be stored are kept.
+ */
+export function storableFailure(thrown: unknown): Failure {
+  const isOwn = thrown instanceof BerthError;
+  const source = isOwn || typeof thrown !== "object" || !thrown ? {} : thrown;
+  const fields = [
+    ...Object.entries(source),
+    ...(source instanceof Error ? [["name", source.name]] : []),
+  ];
+  const kept = fields.filter(([name, value]) =>
+    name === "code" || name === "message"
+      ? typeof value === "string"
+      : !findFlaw(value, 1, undefined),
+  );
+  try {
+    return JSON.parse(toJson({ ...toFailure(thrown), ...Object.fromEntries(kept) }, "The error"));
+  } catch (refusal) {
+    return toFailure(refusal);
+  }
+}
+
 function findFlaw(
   value: unknown,
   depth: number,
@@ -50,6 +76,7 @@ function findFlaw(
     if (isExempt?.(value)) return;
     return { path: "", what: `an instance of ${value.constructor.name}` };
   }
+  if (!isExempt && refMarker in value) return { path: `.${refMarker}`, what: "a reserved name" };
   for (const key of isArray ? value.keys() : Object.keys(value)) {
     const member = (value as Record<string, unknown>)[key];
     if (member === undefined && !isArray) continue;

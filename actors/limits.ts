@@ -23,6 +23,8 @@ export const defaultLimits: Limits = {
 
 /** Of an event, input, output or snapshot. Every turn copies its snapshot, so bulk belongs in files. */
 export const maxJsonChars = 4 * 1024 * 1024;
+/** Of the snapshots that one batch reads or one commit writes. The last one may reach past it. */
+export const maxBatchChars = 2 * maxJsonChars;
 export const maxJsonDepth = 100;
 /** Of an id or an idempotency key, which are indexed. */
 export const maxNameChars = 1_024;

@@ -29,6 +29,7 @@ export interface ActorQuery {
 export interface Store {
   readonly epoch: number;
   commit(changes: Changes): Promise<void>;
+  /** The answer stops short, after at least one, once it has passed `maxBatchChars`. */
   load(addresses: Address[]): Promise<(ActorRecord | undefined)[]>;
   /** For each idempotency key, the retained event that carried it. */
   receipts(keys: { address: Address; key: string }[]): Promise<(LogEntry | undefined)[]>;
@@ -43,6 +44,8 @@ export interface Store {
   failedSteps(before: number, limit: number): Promise<FailedStep[]>;
   /** Makes a parked effect new again, and returns its lane. */
   unpark(key: string): Promise<string | undefined>;
+  /** Deletes a parked message, and returns whether there was one. */
+  discard(key: string): Promise<boolean>;
   /** Drops up to `limit` of the oldest events that are past either bound, and returns how many. */
   prune(bounds: { before: number; keep: number; limit: number }): Promise<number>;
 }
@@ -56,8 +59,8 @@ export interface Queue {
 
 export interface Evaluator {
   /**
-   * Gives each task's outcomes, one per stimulus. A list may stop short after a turn that had to
-   * be ended by force; the remaining stimuli are then offered again.
+   * Gives each task's outcomes, one per stimulus. A list may stop short when the batch grows
+   * too large, or after a turn that had to be ended by force; the remaining stimuli are then offered again.
    */
   evaluate(tasks: Task[]): Promise<Outcome[][]>;
 }

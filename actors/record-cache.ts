@@ -1,4 +1,4 @@
-import type { ActorRecord } from "./records.ts";
+import { type ActorRecord, charsOf } from "./records.ts";
 
 /** Of each of the two halves: about 20,000 small actors. */
 const maxChars = 12 * 1024 * 1024;
@@ -32,5 +32,5 @@ export class RecordCache {
 }
 
 function sizeOf(record: ActorRecord | undefined): number {
-  return record ? record.view.length + record.internals.length + overheadChars : 0;
+  return record ? charsOf(record) + overheadChars : 0;
 }

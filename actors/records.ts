@@ -53,7 +53,9 @@ export type Stimulus =
   | { kind: "create"; input?: string }
   | { kind: "event"; event: string; input?: string; key?: string; effect?: string }
   | { kind: "timer"; effect: string }
-  | { kind: "result"; effect: string; output?: string; failure?: Failure };
+  | { kind: "result"; effect: string; output?: string; failure?: Failure }
+  /** Parks the effect, untried. */
+  | { kind: "park"; effect: string; failure: Failure };
 
 export interface Turn {
   record: ActorRecord;
@@ -95,3 +97,9 @@ export function toView<Context>({ machine, id }: Address, revision: Revision): A
 
 export const stateLabel = (path: string): string => `state:${path}`;
 export const tagLabel = (tag: string): string => `tag:${tag}`;
+
+export const charsOf = (record: ActorRecord | undefined): number =>
+  record ? record.view.length + record.internals.length : 0;
+
+export const charsOfOutcome = (outcome: Outcome): number =>
+  "turns" in outcome ? outcome.turns.reduce((sum, turn) => sum + charsOf(turn.record), 0) : 0;

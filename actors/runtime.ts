@@ -78,11 +78,16 @@ export async function startRuntime(parts: EngineParts): Promise<Actors> {
     async list<Context>({ machine, state, tag, idPrefix = "", after = "", limit }: ListQuery) {
       engine.checkRunning();
       const { version } = catalog.machine(machine);
+      for (const [name, text] of Object.entries({ state, tag, idPrefix, after })) {
+        if (text !== undefined && text !== "") checkName(text, name);
+      }
       const labels = [...(state ? [stateLabel(state)] : []), ...(tag ? [tagLabel(tag)] : [])];
       const rows = await store.list({ machine, labels, idPrefix, after, limit: pageSize(limit) });
       const views = rows.map(async ({ id, record }) => {
         const address = { machine, id };
-        const revision = record.version === version ? record : await engine.read(address);
+        // One whose migration fails is listed as it is stored. Reading it gives the error.
+        const revision =
+          record.version === version ? record : await engine.read(address).catch(() => record);
         return toView<Context>(address, revision as Revision);
       });
       return Promise.all(views);
@@ -95,7 +100,10 @@ export async function startRuntime(parts: EngineParts): Promise<Actors> {
 
     async failedSteps({ after, limit } = {}) {
       engine.checkRunning();
-      return store.failedSteps(positionOf(after) ?? Number.MAX_SAFE_INTEGER, pageSize(limit));
+      const before = after === undefined ? Number.MAX_SAFE_INTEGER : positionOf(after);
+      if (before === undefined)
+        throw new BerthError("invalid-input", "`after` must be a failed step's key.");
+      return store.failedSteps(before, pageSize(limit));
     },
 
     async retry(key) {
@@ -108,11 +116,19 @@ export async function startRuntime(parts: EngineParts): Promise<Actors> {
       throw new BerthError("not-parked", `No failure has the key "${key}". List them first.`);
     },
 
+    async discard(key) {
+      engine.checkRunning();
+      checkName(key, "An effect's key");
+      if (await store.discard(key)) return;
+      const advice = "A parked step or timer goes when its actor leaves the state.";
+      throw new BerthError("not-parked", `No parked message has the key "${key}". ${advice}`);
+    },
+
     close: () => engine.stop(new BerthError("closed", "The actor runtime is closed.")),
   };
 }
 
 /** A failed step's key is its position in the log. No effect's key is all digits. */
-function positionOf(key = ""): number | undefined {
+function positionOf(key: string): number | undefined {
   return /^\d{1,15}$/.test(key) ? Number(key) : undefined;
 }

@@ -1,6 +1,7 @@
 import type { ActorView, Address, LoggedEvent, SubscribeOptions, WaitOptions } from "./api.ts";
 import { BerthError } from "./error.ts";
 import { addressKey, checkCount, checkSeq, describe } from "./input.ts";
+import { maxBatchChars } from "./limits.ts";
 import type { Clock, Store } from "./ports.ts";
 import { type Revision, toView } from "./records.ts";
 
@@ -72,13 +73,14 @@ export class Watchers {
     let cursor = await start;
     try {
       while (true) {
-        const { seq: latest } = await this.#watch(address, { signal }, (revision) =>
+        const { seq: latest, view } = await this.#watch(address, { signal }, (revision) =>
           revision.seq > cursor || toView(address, revision).status === "done"
             ? revision
             : undefined,
         );
         if (latest <= cursor) return;
-        const entries = await this.#store.events(address, cursor, eventsPerRead);
+        const limit = Math.min(eventsPerRead, Math.ceil(maxBatchChars / view.length));
+        const entries = await this.#store.events(address, cursor, limit);
         if (entries[0]?.seq !== cursor + 1) throw expired(address, cursor + 1);
         for (const entry of entries) {
           if (signal?.aborted) return;

@@ -2,7 +2,7 @@ import type { Log, StepHandler } from "../api.ts";
 import type { Catalog } from "../catalog.ts";
 import type { Committer } from "../committer.ts";
 import { BerthError, type Failure, toFailure } from "../error.ts";
-import { fromOptionalJson, toJson, toOptionalJson } from "../json.ts";
+import { fromOptionalJson, storableFailure, toOptionalJson } from "../json.ts";
 import { recoveryDelayMs } from "../limits.ts";
 import type { Mailboxes } from "../mail/mailboxes.ts";
 import type { Cancel, Clock } from "../ports.ts";
@@ -104,14 +104,6 @@ function callHandler(
       finish({ failure: storableFailure(thrown), isFinal: thrown instanceof BerthError });
     });
   });
-}
-
-function storableFailure(thrown: unknown): Failure {
-  try {
-    return JSON.parse(toJson(toFailure(thrown), "The step's error"));
-  } catch (refusal) {
-    return toFailure(refusal);
-  }
 }
 
 async function revise(parts: StepParts, effect: Effect, abort: AbortSignal): Promise<void> {

@@ -2,9 +2,17 @@ import type { Log } from "../api.ts";
 import type { Catalog } from "../catalog.ts";
 import type { Committer } from "../committer.ts";
 import { BerthError } from "../error.ts";
+import { maxBatchChars } from "../limits.ts";
 import type { Clock, Evaluator, Store } from "../ports.ts";
 import type { RecordCache } from "../record-cache.ts";
-import type { ActorRecord, Changes, Outcome, Task } from "../records.ts";
+import {
+  type ActorRecord,
+  type Changes,
+  charsOf,
+  charsOfOutcome,
+  type Outcome,
+  type Task,
+} from "../records.ts";
 import { type Bundle, effectOf, type Letter } from "./mailboxes.ts";
 
 export interface BatchParts {
@@ -47,25 +55,37 @@ export async function runBatch(
     each.outcomes = outcomes[index] ?? [];
   });
 
+  let chars = 0;
+  for (const ofActor of outcomes) for (const outcome of ofActor) chars += charsOfOutcome(outcome);
   await parts.committer.commit((changes) => {
     for (const each of work) addChanges(each, changes);
-  });
+  }, chars);
   for (const each of work) answer(parts, each);
 }
 
-/** Only the batch that holds an actor fills the cache, so a read cannot undo a later commit. */
+/**
+ * Only the batch that holds an actor fills the cache, so a read cannot undo a later commit. Actors
+ * past a batch's worth of snapshots are left for the next one.
+ */
 async function load({ store, cache }: BatchParts, bundles: Bundle[]): Promise<Work[]> {
   const work = bundles.map(
     (bundle): Work => ({ bundle, record: cache.get(bundle.key), outcomes: [] }),
   );
   const missing = work.filter(({ record }) => !record);
-  if (missing.length === 0) return work;
-  const records = await store.load(missing.map(({ bundle }) => bundle.address));
-  missing.forEach((each, index) => {
-    each.record = records[index];
-    if (each.record) cache.set(each.bundle.key, each.record);
+  const addresses = missing.map(({ bundle }) => bundle.address);
+  const records = missing.length > 0 ? await store.load(addresses) : [];
+  records.forEach((record, index) => {
+    const each = missing[index] as Work;
+    each.record = record;
+    if (record) cache.set(each.bundle.key, record);
   });
-  return work;
+  let chars = 0;
+  const end = work.findIndex((each) => {
+    const isLeft = chars > maxBatchChars || each === missing[records.length];
+    chars += charsOf(each.record);
+    return isLeft;
+  });
+  return end < 0 ? work : work.slice(0, end);
 }
 
 async function answerRepeats({ store }: BatchParts, work: Work[]): Promise<void> {
@@ -111,6 +131,7 @@ function addChanges({ bundle: { address, letters }, outcomes }: Work, changes: C
 
 function answer({ log }: BatchParts, { bundle, record, outcomes }: Work): void {
   let revision = record;
+  bundle.wasServed = outcomes.length > 0;
   bundle.letters.splice(0, outcomes.length).forEach((letter, index) => {
     const outcome = outcomes[index] as Outcome;
     if ("turns" in outcome) {

@@ -25,6 +25,8 @@ export interface Bundle {
   letters: Letter[];
   /** Set when a turn had to be ended by force. */
   ranAway?: boolean;
+  /** Unset if the batch was full before it came to this actor. */
+  wasServed?: boolean;
 }
 
 interface Mailbox {
@@ -152,7 +154,9 @@ export class Mailboxes {
       evaluated();
       await this.#recover(bundles, error);
     }
-    for (const bundle of bundles) this.#release(bundle);
+    // Those that had no turn line up first, or a large actor would fill every batch.
+    for (const bundle of bundles) if (!bundle.wasServed) this.#release(bundle);
+    for (const bundle of bundles) if (bundle.wasServed) this.#release(bundle);
     evaluated();
     if (this.#boxes.size === 0) this.#closing?.drained();
   }
@@ -174,10 +178,23 @@ export class Mailboxes {
     const box = this.#boxes.get(key) as Mailbox;
     box.letters.unshift(...letters);
     this.#count(letters, 1);
+    if (ranAway && this.#runaways.has(key)) this.#parkEffects(box);
     if (!ranAway) this.#runaways.delete(key);
     else if (this.#runaways.size < maxRunaways) this.#runaways.add(key);
     if (box.letters.length === 0) this.#boxes.delete(key);
     else this.#lineUp(box);
+  }
+
+  /** Each waiting effect holds a slot in a lane that all actors share, and would cost a timeout. */
+  #parkEffects({ address, letters }: Mailbox): void {
+    const message = `${describe(address)} ran away twice in a row, so this was not tried. Fix its machine, then retry.`;
+    const failure = { code: "turn-aborted", message };
+    this.#count(letters, -1);
+    for (const letter of letters) {
+      const effect = effectOf(letter.stimulus);
+      if (effect) letter.stimulus = { kind: "park", effect, failure };
+    }
+    this.#count(letters, 1);
   }
 
   #lineUp(box: Mailbox): void {

@@ -1,40 +1,70 @@
 import type { Catalog } from "../catalog.ts";
-import { BerthError, type Failure, toFailure } from "../error.ts";
+import { BerthError, type Failure } from "../error.ts";
 import { describe } from "../input.ts";
-import type { ActorRecord, Outcome, Stimulus, Task, Turn } from "../records.ts";
-import { awaitedKeys, type Internals, type TurnSetting, takeTurn } from "./turn.ts";
+import { storableFailure } from "../json.ts";
+import { maxBatchChars } from "../limits.ts";
+import {
+  type ActorRecord,
+  charsOfOutcome,
+  type Outcome,
+  type Stimulus,
+  type Task,
+  type Turn,
+} from "../records.ts";
+import { type Applied, awaitedKeys, type Internals, type TurnSetting, takeTurn } from "./turn.ts";
 
 /**
- * Evaluates an actor's stimuli in order. It is pure, and never throws: a stimulus that fails leaves
- * the actor as it was. `onStimulus` is called before each, so that a watchdog can follow.
+ * Evaluates each actor's stimuli in order. It is pure, and never throws: a stimulus that fails leaves
+ * its actor as it was. It stops early once it has made a batch's worth of snapshots. `onStimulus` is
+ * called before each, so that a watchdog can follow.
  */
-export function evaluateTask(catalog: Catalog, task: Task, onStimulus?: () => void): Outcome[] {
-  const { address, now } = task;
-  let keys = 0;
-  const setting: TurnSetting = { catalog, address, now, newKey: () => `${task.id}-${keys++}` };
-  let record = task.record;
-  return task.stimuli.map((stimulus) => {
-    onStimulus?.();
-    try {
-      const turns = turnsFor(setting, record, stimulus);
-      record = turns.at(-1)?.record ?? record;
-      return { turns };
-    } catch (thrown) {
-      // With no `onError`, XState throws the step's failure itself.
-      const isUnhandled = stimulus.kind === "result" && thrown === stimulus.failure;
-      return { failure: (isUnhandled && stimulus.failure) || turnFailure(task, thrown) };
+export function evaluateTasks(
+  catalog: Catalog,
+  tasks: Task[],
+  onStimulus?: () => void,
+): Outcome[][] {
+  let chars = 0;
+  return tasks.map((task) => {
+    const { address, now } = task;
+    let keys = 0;
+    const setting: TurnSetting = { catalog, address, now, newKey: () => `${task.id}-${keys++}` };
+    const outcomes: Outcome[] = [];
+    let record = task.record;
+    for (const stimulus of task.stimuli) {
+      if (chars > maxBatchChars) break;
+      onStimulus?.();
+      const outcome = outcomeOf(setting, record, stimulus);
+      if ("turns" in outcome) record = outcome.turns.at(-1)?.record ?? record;
+      chars += charsOfOutcome(outcome);
+      outcomes.push(outcome);
     }
+    return outcomes;
   });
+}
+
+function outcomeOf(
+  setting: TurnSetting,
+  record: ActorRecord | undefined,
+  stimulus: Stimulus,
+): Outcome {
+  if (stimulus.kind === "park") return { failure: stimulus.failure };
+  try {
+    return { turns: turnsFor(setting, record, stimulus) };
+  } catch (thrown) {
+    // With no `onError`, XState throws the step's failure itself.
+    const isUnhandled = stimulus.kind === "result" && thrown === stimulus.failure;
+    return { failure: (isUnhandled && stimulus.failure) || turnFailure(setting, thrown) };
+  }
 }
 
 function turnsFor(
   setting: TurnSetting,
   stored: ActorRecord | undefined,
-  stimulus: Stimulus,
+  stimulus: Applied,
 ): Turn[] {
   const turns: Turn[] = [];
   let record = stored;
-  const take = (next: Stimulus): void => {
+  const take = (next: Applied): void => {
     const turn = takeTurn(setting, record, next);
     turns.push(turn);
     record = turn.record;
@@ -50,26 +80,35 @@ function turnsFor(
     take({ kind: "read" });
   }
 
-  if (stimulus.kind === "event") take(stimulus);
-  if (stimulus.kind !== "timer" && stimulus.kind !== "result") return turns;
+  if (stimulus.kind === "read" || stimulus.kind === "create") return turns;
 
   // An outcome counts only while the actor waits for it, which also makes it count only once.
   const isAwaited = (key: string): boolean => awaitedKeys(internals()).includes(key);
-  // The queue may reorder jobs, but an actor's timers fire in the order of their due times.
-  for (const effect of timersBefore(internals(), stimulus.effect)) {
+  // The queue may be late or out of order, but nothing overtakes a timer that is due.
+  for (const effect of timersBefore(internals(), stimulus, setting.now)) {
     try {
       if (isAwaited(effect)) take({ kind: "timer", effect });
     } catch {
       // That timer's own delivery reports the failure.
     }
   }
-  if (isAwaited(stimulus.effect)) take(stimulus);
+  if (stimulus.kind === "event" || isAwaited(stimulus.effect)) take(stimulus);
   return turns;
 }
 
-function timersBefore({ timers }: Internals, key: string): string[] {
-  const keys = timers.toSorted((a, b) => a.dueAt - b.dueAt).map((timer) => timer.key);
-  return keys.slice(0, Math.max(keys.indexOf(key), 0));
+function timersBefore({ timers }: Internals, stimulus: Applied, now: number): string[] {
+  const inOrder = timers.toSorted((a, b) => a.dueAt - b.dueAt);
+  const earlier =
+    stimulus.kind === "timer"
+      ? inOrder.slice(
+          0,
+          Math.max(
+            inOrder.findIndex(({ key }) => key === stimulus.effect),
+            0,
+          ),
+        )
+      : inOrder.filter(({ dueAt }) => dueAt <= now);
+  return earlier.map(({ key }) => key);
 }
 
 function unknownActor({ address }: TurnSetting): BerthError {
@@ -80,8 +119,8 @@ function unknownActor({ address }: TurnSetting): BerthError {
 }
 
 /** A machine may throw a `BerthError` of its own to refuse an event. */
-function turnFailure({ address }: Task, thrown: unknown): Failure {
-  if (thrown instanceof BerthError) return toFailure(thrown);
+function turnFailure({ address }: TurnSetting, thrown: unknown): Failure {
+  if (thrown instanceof BerthError) return storableFailure(thrown);
   const reason = (thrown as { message?: unknown } | undefined)?.message ?? String(thrown);
   return {
     code: "turn-failed",

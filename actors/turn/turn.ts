@@ -2,7 +2,7 @@ import type { AnyEventObject, StateValue } from "xstate";
 import type { Address, StoredSnapshot } from "../api.ts";
 import { type Catalog, type MachineDefinition, stepLane } from "../catalog.ts";
 import { checkName, eventToJson } from "../input.ts";
-import { fromOptionalJson, toJson, toOptionalJson } from "../json.ts";
+import { fromOptionalJson, refMarker, toJson, toOptionalJson } from "../json.ts";
 import {
   type ActorRecord,
   type Effect,
@@ -13,7 +13,9 @@ import {
 } from "../records.ts";
 import { inTurn } from "./scope.ts";
 import { type Timer, Timers } from "./timers.ts";
-import { ActorTree, isRef, parentLogic, type Ref, refMarker } from "./xstate.ts";
+import { ActorTree, isRef, parentLogic, type Ref } from "./xstate.ts";
+
+export type Applied = Exclude<Stimulus, { kind: "park" }>;
 
 export interface TurnSetting {
   catalog: Catalog;
@@ -39,7 +41,7 @@ export interface Internals {
 export function takeTurn(
   setting: TurnSetting,
   record: ActorRecord | undefined,
-  stimulus: Stimulus,
+  stimulus: Applied,
 ): Turn {
   const turn = new RunningTurn(setting, record);
   const { now, address } = setting;
@@ -76,7 +78,7 @@ class RunningTurn {
     });
   };
 
-  run(stimulus: Stimulus): Turn {
+  run(stimulus: Applied): Turn {
     const tree = this.#wake(stimulus);
     const event = this.#apply(tree, stimulus);
     const { status, error, tags: tagSet } = tree.root.getSnapshot();
@@ -100,7 +102,7 @@ class RunningTurn {
     return { record, event, handled: tree.handled, key, started: this.#started, ended };
   }
 
-  #wake(stimulus: Stimulus): ActorTree {
+  #wake(stimulus: Applied): ActorTree {
     const record = this.#record;
     const origin = record
       ? { snapshot: this.#snapshot(record) }
@@ -125,11 +127,15 @@ class RunningTurn {
     const stored = { value, context, status, output, historyValue, children };
     const { version, migrate } = this.#definition;
     if (record.version === version || !migrate) return { order, ...stored };
-    return { ...stored, ...migrate(stored, record.version) };
+    const migrated = migrate(stored, record.version);
+    if (typeof migrated !== "object" || migrated === null || migrated instanceof Promise) {
+      throw new Error("migrate must return the snapshot, and must not be async.");
+    }
+    return { ...stored, ...migrated };
   }
 
   /** Returns the event for the log. */
-  #apply(tree: ActorTree, stimulus: Stimulus): string {
+  #apply(tree: ActorTree, stimulus: Applied): string {
     switch (stimulus.kind) {
       case "create":
         return JSON.stringify({ type: "xstate.init", input: fromOptionalJson(stimulus.input) });

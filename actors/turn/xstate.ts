@@ -12,7 +12,8 @@ import {
   StateMachine,
 } from "xstate";
 import type { StoredSnapshot } from "../api.ts";
-import { BerthError, type Failure, toFailure } from "../error.ts";
+import { BerthError, type Failure } from "../error.ts";
+import { refMarker, storableFailure } from "../json.ts";
 import { maxMicrosteps } from "../limits.ts";
 
 /** The ids that lead from the top-level actor down to a child. */
@@ -41,8 +42,6 @@ export interface Scheduler {
 const running = 1;
 const resolveType = "xstate.promise.resolve";
 const rejectType = "xstate.promise.reject";
-/** Marks a stored reference to an actor of the same tree. */
-export const refMarker = "xstate$$ref";
 
 export const isRef = (value: object): boolean => value instanceof Actor;
 
@@ -120,7 +119,7 @@ export class ActorTree {
   pathOf(ref: Ref): Path | null {
     if (ref === this.root) return [];
     const parent = ref._parent;
-    if (!parent?.getSnapshot || !childrenOf(parent).includes(ref)) return null;
+    if (parent?.getSnapshot?.().children?.[ref.id] !== ref) return null;
     return this.pathOf(parent)?.concat(ref.id) ?? null;
   }
 
@@ -160,7 +159,7 @@ export class ActorTree {
     for (const [key, member] of Object.entries(data)) {
       const path = member?.[refMarker];
       if (path === undefined) this.revive(member, owner);
-      else Reflect.set(data, key, this.find(path) ?? stoppedChild(owner));
+      else Reflect.set(data, key, this.find(path) ?? stoppedChild(owner, member.id));
     }
   }
 
@@ -197,14 +196,15 @@ export class ActorTree {
         if (this.#restoring) return;
         const isError = event.type.startsWith("xstate.error.") && event.error instanceof Error;
         if (target.logic)
-          target._send(isError ? { ...event, error: toFailure(event.error) } : event);
+          target._send(isError ? { ...event, error: storableFailure(event.error) } : event);
         else if (!event.type.startsWith("xstate.")) {
           throw new Error("A top-level actor has no parent. Use sendToActor.");
         }
       },
       _sendInspectionEvent: (seen: { type: string; actorRef: Ref; _transitions?: unknown[] }) => {
         const ref = seen.actorRef;
-        if (seen.type === "@xstate.actor") ref.toJSON = () => ({ [refMarker]: this.pathOf(ref) });
+        if (seen.type === "@xstate.actor")
+          ref.toJSON = () => ({ [refMarker]: this.pathOf(ref), id: ref.id });
         if (!seen._transitions) return;
         if (ref === this.root && seen._transitions.length > 0) this.handled = true;
         if (++this.#microsteps > maxMicrosteps) {
@@ -247,7 +247,12 @@ function childrenOf(ref: Ref): Ref[] {
   return Object.values<Ref>(ref.getSnapshot().children ?? {}).filter(Boolean);
 }
 
-function stoppedChild(owner: Ref): object {
-  const stopped = (createEmptyActor() as Actor<AnyActorLogic>).stop();
-  return Object.assign(stopped, { id: "", _parent: owner, toJSON: () => ({ [refMarker]: null }) });
+/** Stands for a child that has left the tree. Only its id is remembered. */
+function stoppedChild(owner: Ref, id: string): object {
+  return Object.assign((createEmptyActor() as Actor<AnyActorLogic>).stop(), {
+    id,
+    _parent: owner,
+    getSnapshot: () => ({ status: "stopped" }),
+    toJSON: () => ({ [refMarker]: null, id }),
+  });
 }

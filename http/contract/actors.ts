@@ -106,7 +106,14 @@ export const failures = operation({
   scope: "read",
   summary: "List the parked effects, then the steps that failed for good, newest first",
   reply: "json",
-  input: z.object(page),
+  input: z.object({
+    ...page,
+    after: z
+      .string()
+      .regex(/^(parked|failed):/, { error: "must be the last page's `next`" })
+      .optional()
+      .describe("The last page's `next`"),
+  }),
   output: z.object({
     failures: z.array(
       z.object({
@@ -131,4 +138,10 @@ export const retry = operation({
   reply: "json",
   input: z.strictObject({ key: z.string().describe("The failure's key") }),
   output: z.object({ ok: z.literal(true) }),
+});
+
+export const discard = operation({
+  ...retry,
+  path: "/failures/discard",
+  summary: "Give up a parked message",
 });

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { actor, actors, events, failures, retry, send, wait } from "./actors.ts";
+import { actor, actors, discard, events, failures, retry, send, wait } from "./actors.ts";
 import { backup } from "./backup.ts";
 import { operation } from "./operation.ts";
 import { offboard, onboard, progress, residents, status } from "./repositories.ts";
@@ -43,6 +43,7 @@ export const operations = {
   events,
   failures,
   retry,
+  discard,
   backup,
 };
 

@@ -5,7 +5,7 @@ import { machines as berthsOwn } from "../../machines/index.ts";
 import type { Output } from "../contract/operations.ts";
 import type { Handlers } from "./handler.ts";
 
-type Names = "send" | "wait" | "actor" | "actors" | "events" | "failures" | "retry";
+type Names = "send" | "wait" | "actor" | "actors" | "events" | "failures" | "retry" | "discard";
 
 export const actors: Handlers<Names> = {
   async send(input, { actors }) {
@@ -54,6 +54,11 @@ export const actors: Handlers<Names> = {
 
   async retry({ key }, { actors }) {
     await actors.retry(key);
+    return { ok: true };
+  },
+
+  async discard({ key }, { actors }) {
+    await actors.discard(key);
     return { ok: true };
   },
 };

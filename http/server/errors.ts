@@ -23,6 +23,7 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
   409: [
     ...["already-onboarded", "needs-ref", "needs-recreate", "not-attached"],
     ...[
+      "backup-running",
       "actor-done",
       "not-retryable",
       "attach-interrupted",
@@ -45,6 +46,7 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
   429: ["mailbox-full"],
   500: [
     "internal",
+    "backup-failed",
     "git-failed",
     "sandbox-failed",
     "sandbox-stuck",
@@ -72,8 +74,8 @@ const statusByCode = new Map(
 );
 
 export function statusOf({ code }: Failure): ContentfulStatusCode {
-  // A code that is not listed comes from a hosted machine, which refused an event.
-  return statusByCode.get(code) ?? 422;
+  // A code of our style that is not listed comes from a hosted machine, which refused an event.
+  return statusByCode.get(code) ?? (/^[a-z-]+$/.test(code) ? 422 : 500);
 }
 
 export function bodyOf({ code, message, details }: Failure): ErrorBody {

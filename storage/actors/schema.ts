@@ -9,8 +9,8 @@ export const isFailedStep = `event GLOB '{"type":"xstate.error.actor.*'`;
 /** Each entry takes the schema one version up. A released entry never changes. */
 export const migrations: string[][] = [
   [
-    "CREATE TABLE generation (epoch INTEGER NOT NULL) STRICT",
-    "INSERT INTO generation VALUES (0)",
+    "CREATE TABLE generation (epoch INTEGER NOT NULL, last_position INTEGER NOT NULL) STRICT",
+    "INSERT INTO generation VALUES (0, 0)",
     // Every write starts by inserting its epoch here, which stores nothing and stops a stale one.
     "CREATE VIEW fence AS SELECT epoch FROM generation",
     `CREATE TRIGGER check_epoch INSTEAD OF INSERT ON fence

@@ -1,7 +1,14 @@
 import type { Address, FailedStep, ParkedEffect } from "../../actors/api.ts";
 import { BerthError, toFailure } from "../../actors/error.ts";
+import { maxBatchChars } from "../../actors/limits.ts";
 import type { ActorQuery, Store } from "../../actors/ports.ts";
-import type { ActorRecord, Changes, Effect, LogEntry } from "../../actors/records.ts";
+import {
+  type ActorRecord,
+  type Changes,
+  charsOf,
+  type Effect,
+  type LogEntry,
+} from "../../actors/records.ts";
 import type { Database, Statement, Value } from "../connection.ts";
 import { commitStatements } from "./commit.ts";
 import { beginGeneration, fencedMarker, isFailedStep, isMilestone } from "./schema.ts";
@@ -9,7 +16,7 @@ import { beginGeneration, fencedMarker, isFailedStep, isMilestone } from "./sche
 /** Opens the store as a new generation, which fences every earlier one. */
 export async function openStore(database: Database, versions: Map<string, number>): Promise<Store> {
   const epoch = await beginGeneration(database, versions);
-  const [row] = await database.query<[number | null]>({ sql: "SELECT max(position) FROM events" });
+  const [row] = await database.query<[number]>({ sql: `SELECT ${lastPosition} FROM generation` });
   return new SqlStore(database, epoch, row?.[0] ?? 0);
 }
 
@@ -18,6 +25,9 @@ const record = `json_object('seq', seq, 'at', actors.at, 'version', version, 'la
 const entry = `json_object('seq', events.seq, 'at', events.at, 'event', event,
   'view', events.view, 'handled', json(iif(handled, 'true', 'false')))`;
 const address = "json_object('machine', machine, 'id', id)";
+const lastPosition = "coalesce((SELECT max(position) FROM events), last_position)";
+/** A batch's worth of records of this size fits in one answer. A larger one is read by itself. */
+const smallRecordBytes = 16_384;
 /** Sorts after any text, since UTF-8 has no such byte. */
 const lastText = "CAST(x'ff' AS TEXT)";
 
@@ -34,15 +44,31 @@ class SqlStore implements Store {
 
   async commit(changes: Changes): Promise<void> {
     const statements = commitStatements(changes, this.#lastPosition);
-    this.#lastPosition += changes.turns.length;
     if (statements.length > 0) await this.#write(statements);
+    // Only now: retention counts positions, so a commit that failed must not use any.
+    this.#lastPosition += changes.turns.length;
   }
 
-  load(addresses: Address[]): Promise<(ActorRecord | undefined)[]> {
-    return this.#lookUp(
-      `SELECT ${record} FROM actors WHERE machine = wanted.value ->> 0 AND id = wanted.value ->> 1`,
-      addresses.map(({ machine, id }) => [machine, id]),
-    );
+  async load(addresses: Address[]): Promise<(ActorRecord | undefined)[]> {
+    const find = (
+      some: Address[],
+      maxBytes: number,
+    ): Promise<(ActorRecord | "large" | undefined)[]> =>
+      this.#lookUp(
+        `SELECT iif(octet_length(view) + octet_length(internals) > ${maxBytes}, '"large"', ${record})
+         FROM actors WHERE machine = wanted.value ->> 0 AND id = wanted.value ->> 1`,
+        some.map(({ machine, id }) => [machine, id]),
+      );
+    const records: (ActorRecord | undefined)[] = [];
+    let chars = 0;
+    for (const [index, small] of (await find(addresses, smallRecordBytes)).entries()) {
+      if (chars > maxBatchChars) break;
+      const [found] =
+        small === "large" ? await find(addresses.slice(index, index + 1), 2 ** 31) : [small];
+      records.push(found as ActorRecord | undefined);
+      chars += charsOf(records[index]);
+    }
+    return records;
   }
 
   receipts(keys: { address: Address; key: string }[]): Promise<(LogEntry | undefined)[]> {
@@ -142,6 +168,12 @@ class SqlStore implements Store {
     return row?.[0];
   }
 
+  async discard(key: string): Promise<boolean> {
+    const sql = `DELETE FROM effects
+                 WHERE key = ? AND kind = 'message' AND failure IS NOT NULL RETURNING key`;
+    return (await this.#write([{ sql, args: [key] }])).length > 0;
+  }
+
   /** It drops only a prefix of the log, so that no actor's events have a gap. */
   async prune({ before, keep, limit }: Parameters<Store["prune"]>[0]): Promise<number> {
     const sql = `
@@ -151,6 +183,8 @@ class SqlStore implements Store {
          WHERE at >= ?1 AND position > (SELECT max(position) FROM events) - ?2),
         (SELECT max(position) + 1 FROM oldest))`;
     const [row] = await this.#write<[number]>([
+      // Positions are failed steps' keys, so none may be used again after the log has emptied.
+      { sql: `UPDATE generation SET last_position = ${lastPosition}` },
       { sql, args: [before, keep, limit] },
       { sql: "SELECT changes()" },
     ]);

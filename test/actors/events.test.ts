@@ -190,6 +190,7 @@ test("bad input is refused by name, and changes nothing", async () => {
 test.each([
   ["throw", "turn-failed", /JSON/],
   ["refuse", "not-now", /later/],
+  ["refuseOddly", "not-durable", /details\.size/],
   ["keepMap", "not-durable", /context\.index\.byName .* Map/],
   ["spin", "turn-aborted", /over 400 ms/],
   ["exit", "turn-aborted", /exited/],

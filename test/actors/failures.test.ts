@@ -143,6 +143,21 @@ test("a generation that has been succeeded cannot write", async () => {
   await current.commit(changes);
 });
 
+test("commits that fail do not push events out of the log", async () => {
+  const database = await openDatabase(newFolder());
+  onTestFinished(() => database.close());
+  const store = await openStore(database, new Map());
+  const commit = (seq, key) => {
+    const record = { seq, at: 1, version: 1, view: "{}", internals: "{}", labels: "[]" };
+    const turn = { record, event: "{}", handled: true, key, started: [], ended: [] };
+    return store.commit({ turns: [{ address: job, turn }], settled: [], revised: [], parked: [] });
+  };
+  await commit(1, "first");
+  for (let tries = 0; tries < 5; tries++) await failsWith(commit(2, "first"), "storage-failed");
+  await commit(2, "second");
+  expect(await store.prune({ before: 0, keep: 2, limit: 10 })).toBe(0);
+});
+
 test("a newer schema, or a file that is no database, is refused untouched", async () => {
   const data = newFolder();
   const file = join(data, "berth.db");

@@ -11,7 +11,7 @@ const thread = { resource: "repo:acme/shop", threadKey: "job:1" };
 
 describe("bearers", () => {
   const scopes = {
-    admin: ["onboard", "progress", "offboard", "retry", "backup"],
+    admin: ["onboard", "progress", "offboard", "retry", "discard", "backup"],
     operator: [
       "status",
       "attach",

@@ -1,5 +1,5 @@
 import { BerthError } from "#berth/actors/error";
-import { evaluateTask } from "#berth/actors/turn/evaluate";
+import { evaluateTasks } from "#berth/actors/turn/evaluate";
 
 const writes = new Set(["commit", "unpark", "prune"]);
 
@@ -71,7 +71,7 @@ export function faultyEvaluator(world, generation, catalog) {
       if (world.strikes("pool-failed", generation.name)) {
         throw new BerthError("pool-failed", "No thread.");
       }
-      return tasks.map((task) => evaluateTask(catalog, task));
+      return evaluateTasks(catalog, tasks);
     },
   };
 }

@@ -1,6 +1,6 @@
 import { workerData } from "piscina";
 import type { Outcome, Task } from "../../actors/records.ts";
-import { evaluateTask } from "../../actors/turn/evaluate.ts";
+import { evaluateTasks } from "../../actors/turn/evaluate.ts";
 import { loadCatalog } from "./load-catalog.ts";
 
 export interface Batch {
@@ -20,7 +20,7 @@ process.on("unhandledRejection", (reason) => console.error("An action's promise 
 function evaluateBatch({ tasks, progress }: Batch): Outcome[][] {
   Atomics.store(progress, 0, 0);
   const onStimulus = (): void => void Atomics.add(progress, 0, 1);
-  return tasks.map((task) => evaluateTask(catalog, task, onStimulus));
+  return evaluateTasks(catalog, tasks, onStimulus);
 }
 
 export default stoppable ? (batch: Batch) => stoppable(() => evaluateBatch(batch)) : evaluateBatch;
