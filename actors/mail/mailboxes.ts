@@ -164,6 +164,12 @@ export class Mailboxes {
   /** A caller hears of the failure. The outcome of an effect has no caller, and is tried again. */
   async #recover(bundles: Bundle[], error: unknown): Promise<void> {
     for (const bundle of bundles) {
+      // The rest of the mailbox fails too, or it would pass the effects left to a successor.
+      if (this.#closing) {
+        const behind = (this.#boxes.get(bundle.key) as Mailbox).letters.splice(0);
+        this.#count(behind, -1);
+        bundle.letters.push(...behind);
+      }
       bundle.letters = bundle.letters.filter((letter) => {
         if (effectOf(letter.stimulus) && !this.#closing) return true;
         letter.reject(effectOf(letter.stimulus) ? this.#closing?.reason : error);
