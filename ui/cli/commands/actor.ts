@@ -13,7 +13,7 @@ type Page = { after: string; limit: number };
 
 export function addActorCommands(program: Command): void {
   const group = subcommand(program, "actor", "Inspect and drive actors, and their failed steps");
-  const { actors, actor, send, events, failures, retry } = operations;
+  const { actors, actor, send, events, failures, retry, discard } = operations;
   const machine = () => new Argument("<machine>", "The machine's name");
   const address = () => [machine(), new Argument("<id>", "The actor's id")];
   const page = () => [inputOption(failures, "after"), inputOption(failures, "limit")];
@@ -35,9 +35,9 @@ export function addActorCommands(program: Command): void {
     watch,
   );
   subcommand(group, "failures", failures.summary, page()).action(listFailures);
-  subcommand(group, "retry", retry.summary, [
-    new Argument("<key>", "As `berth actor failures` shows it"),
-  ]).action(retryFailure);
+  const key = () => new Argument("<key>", "As `berth actor failures` shows it");
+  subcommand(group, "retry", retry.summary, [key()]).action(retryFailure);
+  subcommand(group, "discard", discard.summary, [key()]).action(discardFailure);
 }
 
 async function list(
@@ -120,6 +120,10 @@ async function listFailures(flags: Flags<Page>): Promise<void> {
 
 async function retryFailure(key: string, flags: CommonFlags): Promise<void> {
   report(flags, await (await connect(flags)).client.retry({ key }), `Retrying ${key}.`);
+}
+
+async function discardFailure(key: string, flags: CommonFlags): Promise<void> {
+  report(flags, await (await connect(flags)).client.discard({ key }), `Discarded ${key}.`);
 }
 
 function reportPage(
