@@ -66,6 +66,10 @@ export class Cluster {
   /** Returns only if the process goes on, and when it does. */
   async atBoundary(generation, side) {
     const world = this.#world;
+    const canClose = side === "before" && generation.actors && !generation.isClosing;
+    if (canClose && world.strikes("shutdown-before-commit", generation.name)) {
+      this.shutDown(generation, () => this.#end(generation));
+    }
     const isChosen = ++this.#boundaries === this.crashAt;
     if (isChosen || world.strikes(`crash-${side}-commit`, generation.name)) this.#end(generation);
     else if (world.strikes(`pause-${side}-commit`, generation.name)) this.#pause(generation);
@@ -96,6 +100,7 @@ export class Cluster {
   }
 
   #end(generation) {
+    if (!generation.isAlive) return;
     this.#world.note(() => `${generation.name}: ends`);
     generation.kill();
     if (generation === this.newest) this.#launch();

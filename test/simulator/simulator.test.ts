@@ -51,6 +51,15 @@ test.each(scenarios)("$name survives a crash at each commit boundary", async ({ 
   expect(crashAt).toBeGreaterThan(10);
 });
 
+test("messages keep their order when a batch fails during a shutdown", async () => {
+  let met = 0;
+  for (let seed = 1; seed <= 60; seed++) {
+    const { counts } = await pass(seed, { scenario: "courier" });
+    if (counts["shutdown-before-commit"] && counts["write-failed"]) met++;
+  }
+  expect(met).toBeGreaterThan(3);
+});
+
 // Only one crash, since each restart reads a lane afresh and would hide one that fails to refill.
 test.each(["courier", "alarm"])("%s works off more than a lane holds", async (scenario) => {
   const { counts } = await pass(seedsPerFlood, { scenario, crashAt: 6 });

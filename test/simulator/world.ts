@@ -7,6 +7,7 @@ export const faultRates = {
   "crash-after-commit": 0.06,
   "pause-before-commit": 0.04,
   "pause-after-commit": 0.04,
+  "shutdown-before-commit": 0.06,
   crash: 0.15,
   shutdown: 0.15,
   pause: 0.15,

@@ -2,6 +2,9 @@ import { sendToActor } from "berth-runtime/actors";
 import { createMachine } from "xstate";
 import { floodSize } from "../world.ts";
 
+/** One batch takes at most 64 letters of an actor, so the rest wait behind it. */
+const moreThanABundle = 70;
+
 const parcelsOf = ({ name, count }) => Array.from({ length: count }, (_, n) => `${name}.${n}`);
 
 const post = (args, to, event) =>
@@ -31,7 +34,7 @@ export const courier = {
     for (const sender of ["dan", "eve"]) {
       world.client(sender, random.between(2, 5), (name) => {
         const [from, to] = [random.pick(ids), random.pick(ids)];
-        const count = floods-- > 0 ? floodSize : random.between(1, 4);
+        const count = floods-- > 0 ? floodSize : random.pick([1, 1, 2, 3, 4, moreThanABundle]);
         if (count === floodSize) world.count("floods");
         const event = { type: "dispatch", name, from, to, count };
         return network.send(name, { machine: "courier", id: from }, event);
@@ -50,7 +53,8 @@ export const courier = {
         const got = eventsOf(to, "parcel")
           .filter((event) => event.from === from)
           .map(({ name }) => name);
-        const message = `${from} sent ${to} [${sent.slice(0, 30)}], which got [${got.slice(0, 30)}]`;
+        const at = [...sent, "none"].findIndex((name, index) => name !== got[index]);
+        const message = `Message ${at} from ${from} to ${to} was ${sent[at]}, and ${got[at]} came`;
         world.check("event-twice", new Set(got).size === got.length, message);
         world.check("event-lost", got.length === sent.length, message);
         world.check("event-order", String(got) === String(sent), message);
