@@ -63,6 +63,7 @@ export function newWorkspace({ id, repository, snapshot, request }: Attach): Wor
     id,
     repository,
     snapshot,
+    lowers: snapshot.lowers,
     ref,
     sha,
     recipe: { lockfileHash, commands, tool },

@@ -38,7 +38,8 @@ export const bindingSteps = {
   claimLayer: step<Workspace, void>(),
   checkOut: step<Move, Moved>(),
   advance: step<Move, Moved | null>(),
-  install: step<Workspace, void>(untimed),
+  /** Answers the trees that the workspace sits on from now on. */
+  install: step<Workspace, string[]>(untimed),
   restore: step<{ workspace: Workspace; salvageId: string }, void>(),
   salvage: step<Release, Salvage | null>(),
   removeLayer: step<Workspace, void>(),
@@ -100,8 +101,8 @@ export const bindingSetup = setup({
     })),
     recordMove: assign(({ context }, moved: Moved | null) => changed(context, moved ?? {})),
     forgetInstall: assign(({ context }) => changed(context, { installed: null })),
-    recordInstall: assign(({ context }) =>
-      changed(context, { installed: present(context.workspace).recipe.lockfileHash }),
+    recordInstall: assign(({ context }, lowers: string[]) =>
+      changed(context, { lowers, installed: present(context.workspace).recipe.lockfileHash }),
     ),
     recordInstallFailure: assign(({ context, event }) => ({
       ...changed(context, { installed: null }),

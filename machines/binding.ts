@@ -93,7 +93,10 @@ export const binding = bindingSetup.createMachine({
           invoke: {
             src: "install",
             input: inputs.workspace,
-            onDone: { target: "installed", actions: "recordInstall" },
+            onDone: {
+              target: "installed",
+              actions: { type: "recordInstall", params: ({ event }) => event.output },
+            },
             // Nothing may stand between a thread and its salvaged work.
             onError: [
               { guard: "isRestore", target: "installed", actions: "recordInstallFailure" },
@@ -142,7 +145,10 @@ export const binding = bindingSetup.createMachine({
           invoke: {
             src: "install",
             input: inputs.workspace,
-            onDone: { target: "ready", actions: "recordInstall" },
+            onDone: {
+              target: "ready",
+              actions: { type: "recordInstall", params: ({ event }) => event.output },
+            },
             onError: stayAttached,
           },
           on: { interrupt: { target: "#binding.attached", actions: "recordInterruption" } },

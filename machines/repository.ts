@@ -11,8 +11,19 @@ export interface Repository {
   defaultRef: string | null;
   /** These replace the detected commands; an empty one turns that command off. */
   commands: Commands;
+  /** A command that is not named here is `readonly`. */
+  effects: Record<string, "readonly" | "mutating">;
+  /** How many residents keep it warm. With none it is cold, and is built on demand. */
+  residents: number;
   allowHosts: string[];
+  /** A folder or an OCI image archive on the server; null for the host's own system. */
+  rootFileSystem: string | null;
   provisioningTimeoutMs: number;
+  /** Null leaves it to the server's setting. */
+  worktreeTtlDays: number | null;
+  diskBudgetMb: number | null;
+  /** Changes with each rebuild. Nothing that was made for another edition is used again. */
+  edition: string;
 }
 
 /** A commit on a branch. */
@@ -36,9 +47,14 @@ export interface Recipe {
   tool: Tool | null;
 }
 
+/** A snapshot that is still to be made. */
+export type Plan = Tip & Recipe;
+
 /** An immutable, installed and built checkout. */
-export interface Snapshot extends Tip, Recipe {
+export interface Snapshot extends Plan {
   id: string;
+  /** The names of the sealed trees that make it, topmost first. */
+  lowers: string[];
   createdAt: string;
 }
 
@@ -47,6 +63,8 @@ export interface Workspace extends Tip {
   id: string;
   repository: Repository;
   snapshot: Snapshot;
+  /** The sealed trees below it: the snapshot's, unless it has other dependencies. */
+  lowers: string[];
   /** How `sha` is installed. */
   recipe: Recipe;
   /** The `lockfileHash` of the dependencies that it holds; null after an install that failed. */

@@ -7,8 +7,8 @@ export interface SandboxSpec {
    * and the command journal. It is made on first use, outlives the sandbox, and identifies it.
    */
   layer: string;
-  /** The read-only tree below `/workspace`. Without it, `/workspace` starts empty. */
-  snapshot?: string;
+  /** The read-only trees below `/workspace`, topmost first. With none, it starts empty. */
+  lowers?: readonly string[];
   /** Hosts (`name`, `*.name` or `name:port`) to reach beside the package registries. */
   allowHosts?: readonly string[];
 }
@@ -63,7 +63,7 @@ export interface Sandboxes {
   stop(layer: string): Promise<void>;
   /** Whether anything under a stopped layer's `/workspace` may differ from its snapshot. */
   isWritten(layer: string): Promise<boolean>;
-  /** Stops a layer that has no snapshot, and moves its `/workspace` to `target`, durably. */
+  /** Stops a layer, and moves its writes under `/workspace` to `target`, durably, as a lower. */
   seal(layer: string, target: string): Promise<void>;
   /** Deletes a folder, whatever a guest left in it, after stopping each sandbox that uses it. */
   remove(folder: string): Promise<void>;

@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { closeSync, openSync } from "node:fs";
-import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
+import { mkdir, readFile, rm, symlink, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { BerthError } from "../actors/error.ts";
@@ -63,14 +63,21 @@ export const overlayOptions = isRootless
 /** A mount namespace of its own, so that a mount ends with the last process in it. */
 export const unshareFlags = isRootless ? ["--mount", "--map-root-user"] : ["--mount"];
 
-/** Descriptors stand for the folders, since mount options cannot hold every path. */
-const mountThenRun = `
-  set -e
-  mount --no-mtab -t overlay -o "$1,lowerdir=/dev/fd/3,upperdir=/dev/fd/4,workdir=/dev/fd/5" \\
-    berth workspace 3<"$2" 4<"$3" 5<"$4"
-  shift 4
-  exec "$@"
-`;
+const mountThenRun = `mount --no-mtab -t overlay -o "$1" berth workspace && shift && exec "$@"`;
+
+/** Links in the bundle stand for the folders, since mount options cannot hold every path. */
+async function overlayMount(
+  bundle: string,
+  lowers: readonly string[],
+  upper: string,
+  work: string,
+): Promise<string[]> {
+  const below = Object.fromEntries(lowers.map((lower, depth) => [`lower${depth}`, lower]));
+  const links = Object.entries({ ...below, upper, work });
+  await Promise.all(links.map(([name, folder]) => symlink(folder, join(bundle, name))));
+  const folders = `lowerdir=${Object.keys(below).join(":")},upperdir=upper,workdir=work`;
+  return ["sh", "-c", mountThenRun, "sh", `${overlayOptions},${folders}`];
+}
 
 /** runsc hands this flag to each process that it starts, which marks them all as the bundle's. */
 const markerOf = (folder: string): string => `--log=${folder}/`;
@@ -78,7 +85,7 @@ const markerOf = (folder: string): string => `--log=${folder}/`;
 export interface Boot extends Omit<Container, "workspace"> {
   /** The folder for the container's configuration, state and logs. */
   bundle: string;
-  snapshot: string | undefined;
+  lowers: readonly string[];
 }
 
 /** Starts a sandbox in a session of its own. `ended` tells what it logged before it ended. */
@@ -86,15 +93,13 @@ export async function startContainer(
   runsc: Runsc,
   boot: Boot,
 ): Promise<{ ended: Promise<string> }> {
-  const { bundle, snapshot } = boot;
+  const { bundle, lowers } = boot;
   const { upper, work } = layerPaths(boot.layer);
-  const workspace = snapshot ? join(bundle, "workspace") : upper;
+  const workspace = lowers.length > 0 ? join(bundle, "workspace") : upper;
   await mkdir(workspace, { recursive: true });
   await writeFile(join(bundle, "config.json"), JSON.stringify(ociSpec({ ...boot, workspace })));
 
-  const mount = snapshot
-    ? ["sh", "-c", mountThenRun, "sh", overlayOptions, snapshot, upper, work]
-    : [];
+  const mount = lowers.length > 0 ? await overlayMount(bundle, lowers, upper, work) : [];
   const run = [runsc.path, `${markerOf(bundle)}runsc.log`, ...runscFlags, "run", "berth"];
   const outputPath = join(bundle, "output.log");
   const output = openSync(outputPath, "a");

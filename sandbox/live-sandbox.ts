@@ -69,8 +69,8 @@ export class LiveSandbox {
     try {
       sandbox.#save();
       await sandbox.#listen(egress);
-      const { layer, snapshot } = spec;
-      const boot = { bundle, root, layer, snapshot, sockets, env, loopbackTargets };
+      const { layer, lowers = [] } = spec;
+      const boot = { bundle, root, layer, lowers, sockets, env, loopbackTargets };
       const { ended } = await startContainer(runsc, boot);
       ended.then(() => sandbox.#link.refuseCalls());
       await sandbox.#link.settled;

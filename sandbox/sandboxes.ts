@@ -41,11 +41,11 @@ export class GvisorSandboxes implements Sandboxes {
       }
       if (running) this.#log?.warn({ layer }, "A sandbox died, and boots again");
       await this.#stop(layer);
-      const snapshot = spec.snapshot && resolve(spec.snapshot);
+      const lowers = spec.lowers?.map((lower) => resolve(lower));
       const booted = await LiveSandbox.boot(this.#host, this.#bundleOf(layer), {
         ...spec,
         layer,
-        snapshot,
+        lowers,
       });
       this.#live.set(layer, booted);
       return booted.client;
@@ -76,12 +76,10 @@ export class GvisorSandboxes implements Sandboxes {
 
   remove(folder: string): Promise<void> {
     return this.#inOrder(folder, async (doomed) => {
-      const isDoomed = (path = ""): boolean => `${path}/`.startsWith(`${doomed}/`);
+      const isDoomed = (path: string): boolean => `${path}/`.startsWith(`${doomed}/`);
       const others = [...this.#live.values()]
         .map(({ spec }) => spec)
-        .filter(
-          ({ layer, snapshot }) => layer !== doomed && (isDoomed(layer) || isDoomed(snapshot)),
-        );
+        .filter(({ layer, lowers = [] }) => layer !== doomed && [layer, ...lowers].some(isDoomed));
       await Promise.all([this.#stop(doomed), ...others.map(({ layer }) => this.stop(layer))]);
       await removeTree(doomed);
     });

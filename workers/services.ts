@@ -5,7 +5,8 @@ import { Residents } from "./residents.ts";
 import { openRunner, type Runner, type RunnerOptions } from "./runner/index.ts";
 import { assemble, type StoredActors } from "./runtime/assemble.ts";
 import { loadMachines } from "./runtime/load-catalog.ts";
-import { type Fleet, steps } from "./steps.ts";
+import type { Fleet } from "./steps/fleet.ts";
+import { steps } from "./steps/index.ts";
 
 /** All that the operations work with. */
 export interface Services extends Fleet {
@@ -29,10 +30,10 @@ export async function openServices(
       log,
       machines: [new URL("../machines/index.js", import.meta.url), ...(hosted ? [hosted] : [])],
       async steps() {
-        opened = await openRunner(options);
+        opened = await openRunner(options, hold);
         return {
           ...(hosted && (await loadMachines(hosted)).steps),
-          ...hold.around(steps(opened, fleet)),
+          ...steps(opened, fleet),
         };
       },
     },

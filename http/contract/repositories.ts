@@ -33,6 +33,10 @@ export const onboard = operation({
     url: gitUrl.optional().describe("A git URL or a path on the server; GitHub by default"),
     defaultRef: ref.optional().describe("The branch to keep warm; the repository's own by default"),
     commands: commands.optional(),
+    effects: z.record(z.string(), z.enum(["readonly", "mutating"])).optional(),
+    rootFileSystem: z.string().optional(),
+    worktreeTtlDays: z.int().min(1).max(365).optional(),
+    diskBudgetMb: z.int().min(1).optional(),
     allowHosts: z
       .array(allowedHost)
       .max(200)

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { BerthError } from "../../actors/error.ts";
 import { present } from "../../machines/narrowing.ts";
@@ -22,7 +23,13 @@ export const repositories: Handlers<"onboard" | "progress" | "status" | "residen
         url,
         defaultRef: input.defaultRef ?? null,
         commands: input.commands ?? {},
+        effects: input.effects ?? {},
+        residents: 1,
         allowHosts: input.allowHosts ?? [],
+        rootFileSystem: input.rootFileSystem ?? null,
+        worktreeTtlDays: input.worktreeTtlDays ?? null,
+        diskBudgetMb: input.diskBudgetMb ?? null,
+        edition: randomUUID(),
         provisioningTimeoutMs: input.provisioningTimeoutMs ?? settings.provisioningTimeoutMs,
       });
       return { resource, state: "onboarding" };

@@ -1,4 +1,3 @@
-import type { StepHandler, StepHandlers } from "../../actors/api.ts";
 import { BerthError } from "../../actors/error.ts";
 import { Claims } from "../claims.ts";
 import { dataLayout } from "../data-layout.ts";
@@ -29,42 +28,15 @@ export class Hold {
     } finally {
       this.#backup = undefined;
       const removals = [...this.#released].map(([id, { layer, remove }]) =>
-        this.#change(() => this.#claims.add(id, layer).then(remove)),
+        this.change(() => this.#claims.add(id, layer).then(remove)),
       );
       this.#released.clear();
       await Promise.allSettled(removals);
     }
   }
 
-  /** Berth's steps, with those that move or remove files made to respect a backup. */
-  around(steps: StepHandlers): StepHandlers {
-    const { sealSnapshot, removeFiles } = steps.resident as Record<
-      "sealSnapshot" | "removeFiles",
-      StepHandler
-    >;
-    const { removeLayer } = steps.binding as Record<"removeLayer", StepHandler>;
-    const afterBackup =
-      (handler: StepHandler): StepHandler =>
-      (input, context) =>
-        this.#change(() => {
-          context.signal.throwIfAborted();
-          return handler(input, context);
-        });
-    return {
-      resident: {
-        ...steps.resident,
-        sealSnapshot: afterBackup(sealSnapshot),
-        removeFiles: afterBackup(removeFiles),
-      },
-      binding: {
-        ...steps.binding,
-        removeLayer: (workspace, context) =>
-          this.#removeWorkspace(workspace.id, () => removeLayer(workspace, context)),
-      },
-    };
-  }
-
-  async #change<Result>(work: () => Promise<Result>): Promise<Result> {
+  /** Moves or removes files that a backup may refer to, once no backup runs. */
+  async change<Result>(work: () => Promise<Result>): Promise<Result> {
     while (this.#backup) await this.#backup;
     const result = work();
     this.#changes.add(result);
@@ -75,8 +47,8 @@ export class Hold {
    * Removes a workspace without waiting. During a backup only its claim goes, so that the next
    * start clears the layer away if this server dies.
    */
-  async #removeWorkspace(id: string, remove: () => Promise<unknown>): Promise<unknown> {
-    if (!this.#backup) return this.#change(remove);
+  async removeWorkspace(id: string, remove: () => Promise<unknown>): Promise<unknown> {
+    if (!this.#backup) return this.change(remove);
     const layer = this.#claims.layerOf(id);
     if (layer) this.#released.set(id, { layer, remove });
     return this.#claims.remove(id);

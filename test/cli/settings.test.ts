@@ -104,5 +104,5 @@ test("--json makes even a usage error a document", async () => {
 test("the docs list every setting", () => {
   const page = readFileSync("docs/configuration.md", "utf8");
   const documented = Array.from(page.matchAll(/^\| `(\w+)` +\|/gm), ([, key]) => key);
-  expect(documented).toEqual(Object.keys(settings.shape));
+  expect(documented.sort()).toEqual(Object.keys(settings.shape).sort());
 });

@@ -21,7 +21,7 @@ beforeAll(async () => {
     "git init -q; mkdir src; echo one > src/a; echo two > b; git add .; git commit -qm first",
   );
   await host.sandboxes.seal(layer, snapshot);
-  const wake = () => host.sandboxes.wake({ layer: host.newPath(), snapshot });
+  const wake = () => host.sandboxes.wake({ layer: host.newPath(), lowers: [snapshot] });
   [mine, theirs] = await Promise.all([wake(), wake()]);
 });
 
@@ -71,7 +71,7 @@ it("holds nothing of the server's environment", async () => {
 });
 
 it("cannot change the snapshot", async () => {
-  const sandbox = await host.sandboxes.wake({ layer: host.newPath(), snapshot });
+  const sandbox = await host.sandboxes.wake({ layer: host.newPath(), lowers: [snapshot] });
   await output(sandbox, "echo changed >> b; chmod 777 b; rm -rf src .git; touch new");
   expect(readdirSync(snapshot).sort()).toEqual([".git", "b", "src"]);
   expect(readFileSync(join(snapshot, "b"), "utf8")).toBe("two\n");
@@ -79,7 +79,7 @@ it("cannot change the snapshot", async () => {
 });
 
 it("renames a snapshot's folder in one step under root, and by copying otherwise", async () => {
-  const sandbox = await host.sandboxes.wake({ layer: host.newPath(), snapshot });
+  const sandbox = await host.sandboxes.wake({ layer: host.newPath(), lowers: [snapshot] });
   const { stderr } = await run(sandbox, "git mv src lib || { mv src lib && git add -A; }");
   expect(stderr).toEqual(isRoot ? "" : expect.stringContaining("cross-device"));
   expect(await output(sandbox, "git status --short")).toBe("R  src/a -> lib/a");

@@ -38,7 +38,7 @@ describe("a layer", () => {
 
   it("has one sandbox, costs little, and leaves no process or mount when stopped", async () => {
     const { sandboxes } = host;
-    const spec = { layer: host.newPath(), snapshot: emptySnapshot() };
+    const spec = { layer: host.newPath(), lowers: [emptySnapshot()] };
     const [first, second] = await Promise.all([sandboxes.wake(spec), sandboxes.wake(spec)]);
     expect([second, await sandboxes.find(spec.layer)].every((same) => same === first)).toBe(true);
     await output(first, "ls; touch /tmp/file ~/file; sleep 99 &");
@@ -55,7 +55,7 @@ describe("a layer", () => {
   });
 
   it("keeps files, times and results across a stop, and loses the commands that it cut short", async () => {
-    const spec = { layer: host.newPath(), snapshot: emptySnapshot() };
+    const spec = { layer: host.newPath(), lowers: [emptySnapshot()] };
     let sandbox = await host.sandboxes.wake(spec);
     await run(sandbox, "echo kept | tee file /tmp/file ~/file; touch -d @1000 file; exit 4", {
       execId: "done",
@@ -81,7 +81,7 @@ describe("a layer", () => {
   });
 
   it("boots again after its sandbox was killed, with every acknowledged write", async () => {
-    const spec = { layer: host.newPath(), snapshot: emptySnapshot() };
+    const spec = { layer: host.newPath(), lowers: [emptySnapshot()] };
     const sandbox = await host.sandboxes.wake(spec);
     const cutShort = expect(run(sandbox, "sleep 99")).rejects.toMatchObject({ code: "exec-lost" });
     const pids = processesIn(host.top);
@@ -99,7 +99,7 @@ describe("a layer", () => {
   it("is removed whatever a guest left in it, and no link is followed", async () => {
     const [layer, bystander] = [host.newPath(), emptySnapshot()];
     fs.writeFileSync(join(bystander, "file"), "", { mode: 0o400 });
-    const sandbox = await host.sandboxes.wake({ layer, snapshot: emptySnapshot() });
+    const sandbox = await host.sandboxes.wake({ layer, lowers: [emptySnapshot()] });
     const mess = 'set -e; ln -s "$BYSTANDER" link; mkdir -p a/b; touch a/b/c; chmod 0 a/b a /tmp ~';
     expect((await run(sandbox, mess, { env: { BYSTANDER: bystander } })).exitCode).toBe(0);
     await host.sandboxes.remove(layer);
@@ -109,7 +109,7 @@ describe("a layer", () => {
 
   it("says why it cannot boot, and leaves nothing running", async () => {
     await expect(
-      host.sandboxes.wake({ layer: host.newPath(), snapshot: host.newPath() }),
+      host.sandboxes.wake({ layer: host.newPath(), lowers: [host.newPath()] }),
     ).rejects.toMatchObject({
       code: "sandbox-failed",
       message: expect.stringContaining("No such file"),

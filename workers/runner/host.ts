@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import type { Repository, Snapshot } from "../../machines/repository.ts";
 import type { Sandboxes } from "../../sandbox/contract.ts";
+import type { Hold } from "../../storage/backup/hold.ts";
 import type { Claims } from "../../storage/claims.ts";
 import { type DataLayout, entryOf } from "../../storage/data-layout.ts";
 import type { Repositories } from "./repositories.ts";
@@ -13,12 +14,14 @@ export interface Host {
   repositories: Repositories;
   spares: Spares;
   claims: Claims;
+  hold: Hold;
 }
 
 export function specOver(
   { layout }: Host,
   { resource, allowHosts }: Repository,
-  { id }: Pick<Snapshot, "id">,
-): Required<SpareSpec> {
-  return { snapshot: join(entryOf(layout.snapshots, resource), id), allowHosts };
+  { lowers }: Pick<Snapshot, "lowers">,
+): SpareSpec {
+  const folder = entryOf(layout.snapshots, resource);
+  return { lowers: lowers.map((name) => join(folder, name)), allowHosts };
 }

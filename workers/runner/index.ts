@@ -2,8 +2,10 @@ import { mkdir, rm } from "node:fs/promises";
 import type { Logger } from "pino";
 import type { Repository, Snapshot } from "../../machines/repository.ts";
 import { openSandboxes } from "../../sandbox/index.ts";
+import type { Hold } from "../../storage/backup/hold.ts";
 import { Claims } from "../../storage/claims.ts";
 import { dataLayout } from "../../storage/data-layout.ts";
+import { Dependencies } from "./dependencies.ts";
 import { type Host, specOver } from "./host.ts";
 import { Provisioner } from "./provisioner.ts";
 import { Repositories } from "./repositories.ts";
@@ -22,6 +24,7 @@ export interface RunnerOptions {
 export interface Runner {
   repositories: Repositories;
   provisioner: Provisioner;
+  dependencies: Dependencies;
   workspaces: Workspaces;
   gate: WorkspaceGate;
   keepSpares(repository: Repository, snapshot: Snapshot): Promise<void>;
@@ -31,7 +34,7 @@ export interface Runner {
 }
 
 /** Only for the holder of the data folder's lock, since it clears away what a crash left. */
-export async function openRunner(options: RunnerOptions): Promise<Runner> {
+export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Runner> {
   const { data, runsc, log } = options;
   const layout = dataLayout(data);
   await rm(layout.scratch, { recursive: true, force: true, maxRetries: 3 });
@@ -41,7 +44,7 @@ export async function openRunner(options: RunnerOptions): Promise<Runner> {
   const repositories = new Repositories(layout);
   const spares = new Spares(sandboxes, layout.layers, options.spares, log);
   const claims = new Claims(layout);
-  const host: Host = { layout, sandboxes, repositories, spares, claims };
+  const host: Host = { layout, sandboxes, repositories, spares, claims, hold };
   const gate = new WorkspaceGate(host);
 
   const swept = Promise.all(claims.unclaimedLayers().map((layer) => sandboxes.remove(layer))).catch(
@@ -51,6 +54,7 @@ export async function openRunner(options: RunnerOptions): Promise<Runner> {
   return {
     repositories,
     provisioner: new Provisioner(host),
+    dependencies: new Dependencies(host, gate),
     workspaces: new Workspaces(host, gate),
     gate,
     keepSpares: (repository, snapshot) =>

@@ -1,7 +1,6 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
-import { mkdir } from "node:fs/promises";
-import { dirname } from "node:path";
+import { join } from "node:path";
 import type { Recipe, Repository, Snapshot, Tip } from "../../machines/repository.ts";
 import type { Build } from "../../machines/resident.ts";
 import { entryOf } from "../../storage/data-layout.ts";
@@ -47,30 +46,33 @@ export class Provisioner {
   }
 
   async sealSnapshot({ repository, plan }: Build, job: Job): Promise<Snapshot> {
-    const { sandboxes, spares } = this.#host;
+    const { layout, sandboxes, spares, hold } = this.#host;
     const progress = this.progress(repository.resource);
     progress.report({ type: "step", step: "warm" });
     const id = createHash("sha256").update(job.key).digest("hex").slice(0, 16);
-    const spec = specOver(this.#host, repository, { id });
-    if (!existsSync(spec.snapshot)) {
-      await (await this.#open(repository, job)).inGuest("recordBuilt");
-      await mkdir(dirname(spec.snapshot), { recursive: true });
-      await sandboxes.seal(this.#layer(repository), spec.snapshot);
-    }
-    await sandboxes.remove(this.#layer(repository));
+    const target = join(entryOf(layout.snapshots, repository.resource), id);
+    await hold.change(async () => {
+      if (!existsSync(target)) {
+        await (await this.#open(repository, job)).inGuest("recordBuilt");
+        await sandboxes.seal(this.#layer(repository), target);
+      }
+      await sandboxes.remove(this.#layer(repository));
+    });
     job.signal.throwIfAborted();
-    await spares.keep(repository.resource, spec);
-    return { ...plan, id, createdAt: new Date().toISOString() };
+    await spares.keep(repository.resource, specOver(this.#host, repository, { lowers: [id] }));
+    return { ...plan, id, lowers: [id], createdAt: new Date().toISOString() };
   }
 
   /** Everything of a repository but its salvaged work. No workspace may be left on it. */
   async removeFiles(repository: Repository): Promise<void> {
-    const { layout, sandboxes, spares, repositories } = this.#host;
+    const { layout, sandboxes, spares, repositories, hold } = this.#host;
     const { resource } = repository;
     await spares.drop(resource);
-    await sandboxes.remove(this.#layer(repository));
-    await sandboxes.remove(entryOf(layout.snapshots, resource));
-    await repositories.remove(resource);
+    await hold.change(async () => {
+      await sandboxes.remove(this.#layer(repository));
+      await sandboxes.remove(entryOf(layout.snapshots, resource));
+      await repositories.remove(resource);
+    });
     this.#progress.delete(resource);
   }
 

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import type { Sandboxes, SandboxSpec } from "../../sandbox/contract.ts";
 
@@ -49,9 +50,9 @@ export class Spares {
   }
 
   /** An unused layer over that snapshot: a spare's if there is one, even one that still boots. */
-  take(resource: string, { snapshot }: SpareSpec): string {
+  take(resource: string, spec: SpareSpec): string {
     const pool = this.#pools.get(resource);
-    if (!pool || pool.spec.snapshot !== snapshot) return this.#newLayer();
+    if (!pool || !isDeepStrictEqual(pool.spec, spec)) return this.#newLayer();
     clearTimeout(pool.refill);
     pool.refill = setTimeout(() => void this.#fill(resource, pool), refillDelayMs);
     return pool.spares.shift()?.layer ?? this.#newLayer();

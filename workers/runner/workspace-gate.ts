@@ -41,10 +41,11 @@ export class WorkspaceGate {
   }
 
   /** The sandbox, for Berth's own steps: they pass a closed gate. */
-  async wake({ id, repository, snapshot }: Workspace): Promise<Sandbox> {
-    const layer = this.#host.claims.layerOf(id);
+  async wake(workspace: Workspace): Promise<Sandbox> {
+    const layer = this.#host.claims.layerOf(workspace.id);
     if (!layer) throw notAttached();
-    return this.#host.sandboxes.wake({ layer, ...specOver(this.#host, repository, snapshot) });
+    const spec = specOver(this.#host, workspace.repository, workspace);
+    return this.#host.sandboxes.wake({ layer, ...spec });
   }
 
   close({ id }: Workspace): void {

@@ -52,10 +52,6 @@ export class Workspaces {
       : null;
   }
 
-  async install(workspace: Workspace, job: Job): Promise<void> {
-    await (await this.#open(workspace, job)).install(workspace.recipe);
-  }
-
   async restore(workspace: Workspace, salvageId: string, job: Job): Promise<void> {
     const archive = this.#host.repositories.archive(workspace.repository.resource);
     const { bases } = await archive.recall(salvageId);
@@ -86,12 +82,14 @@ export class Workspaces {
   }
 
   async removeLayer(workspace: Workspace): Promise<void> {
-    const { claims, sandboxes } = this.#host;
-    this.#gate.close(workspace);
-    const layer = claims.layerOf(workspace.id);
-    if (layer) await sandboxes.remove(layer);
-    await claims.remove(workspace.id);
-    this.#gate.open(workspace);
+    const { claims, sandboxes, hold } = this.#host;
+    await hold.removeWorkspace(workspace.id, async () => {
+      this.#gate.close(workspace);
+      const layer = claims.layerOf(workspace.id);
+      if (layer) await sandboxes.remove(layer);
+      await claims.remove(workspace.id);
+      this.#gate.open(workspace);
+    });
   }
 
   async #save(workspace: Workspace, threadKey: string, job: Job): Promise<Salvage | null> {

@@ -1,7 +1,7 @@
 import { machines } from "#berth/machines/index";
 import { Bindings } from "#berth/workers/bindings";
 import { Residents } from "#berth/workers/residents";
-import { steps } from "#berth/workers/steps";
+import { steps } from "#berth/workers/steps/index";
 import { ModelHost } from "./model-host.ts";
 
 const resource = "repo:a/b";

@@ -73,7 +73,6 @@ export class ModelHost {
       checkOut: (move, job) => act("checkOut", job, () => arrival(move)),
       advance: (move, job) =>
         act("advance", job, () => (layers.get(move.workspace.id)?.length ? null : arrival(move))),
-      install: (_, job) => act("install", job),
       restore: (_, __, job) => act("restore", job),
       async salvage({ workspace: { id } }, job) {
         closed.add(id);
@@ -98,6 +97,7 @@ export class ModelHost {
       world.count("workspace writes");
       world.note(() => `${name}: writes in ${id}`);
     };
-    return { provisioner, workspaces, write };
+    const dependencies = { reconcile: (_, job) => act("install", job, () => []) };
+    return { provisioner, dependencies, workspaces, write };
   }
 }

@@ -1,0 +1,8 @@
+import type { Bindings } from "../bindings.ts";
+import type { Residents } from "../residents.ts";
+
+/** The calls on Berth's own actors. Steps get it as a promise, since actors open only with steps. */
+export interface Fleet {
+  residents: Residents;
+  bindings: Bindings;
+}
