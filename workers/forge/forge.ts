@@ -1,0 +1,20 @@
+export interface PullRequest {
+  number: number;
+  state: "open" | "merged" | "closed";
+  headSha: string;
+  /** Its page, for people. */
+  url: string;
+}
+
+/** What git sends over HTTP, or why there is nothing to send. */
+export type Login = { username: string; password: string } | { refusal: string };
+
+/** One repository on the service that hosts it: GitHub, Gitea, or a plain git remote. */
+export interface Forge {
+  /** Undefined leaves the login to the host's own git. */
+  login(): Promise<Login | undefined>;
+  /** Fails, with the way out, if Berth's credential cannot read the repository. */
+  checkAccess(): Promise<void>;
+  /** Those from this repository's own branch, not from a fork's of that name. Newest first. */
+  pullRequests(branch: string): Promise<PullRequest[]>;
+}
