@@ -4,6 +4,7 @@ import type { Sandboxes } from "../../sandbox/contract.ts";
 import type { Hold } from "../../storage/backup/hold.ts";
 import type { Claims } from "../../storage/claims.ts";
 import { type DataLayout, entryOf } from "../../storage/data-layout.ts";
+import type { Forges } from "../forge/index.ts";
 import type { Repositories } from "./repositories.ts";
 import type { SpareSpec, Spares } from "./spares.ts";
 
@@ -11,6 +12,7 @@ import type { SpareSpec, Spares } from "./spares.ts";
 export interface Host {
   layout: DataLayout;
   sandboxes: Sandboxes;
+  forges: Forges;
   repositories: Repositories;
   spares: Spares;
   claims: Claims;

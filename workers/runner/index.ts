@@ -5,6 +5,7 @@ import { openSandboxes } from "../../sandbox/index.ts";
 import type { Hold } from "../../storage/backup/hold.ts";
 import { Claims } from "../../storage/claims.ts";
 import { dataLayout } from "../../storage/data-layout.ts";
+import { type ForgeOptions, type Forges, openForges } from "../forge/index.ts";
 import { Dependencies } from "./dependencies.ts";
 import { type Host, specOver } from "./host.ts";
 import { Provisioner } from "./provisioner.ts";
@@ -13,7 +14,7 @@ import { Spares } from "./spares.ts";
 import { WorkspaceGate } from "./workspace-gate.ts";
 import { Workspaces } from "./workspaces.ts";
 
-export interface RunnerOptions {
+export interface RunnerOptions extends ForgeOptions {
   data: string;
   runsc?: string;
   spares: number;
@@ -22,6 +23,7 @@ export interface RunnerOptions {
 
 /** Owns the mirrors, snapshots and sandboxes of one host. It never touches SQL. */
 export interface Runner {
+  forges: Forges;
   repositories: Repositories;
   provisioner: Provisioner;
   dependencies: Dependencies;
@@ -40,11 +42,12 @@ export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Ru
   await rm(layout.scratch, { recursive: true, force: true, maxRetries: 3 });
   for (const folder of Object.values(layout)) await mkdir(folder, { recursive: true, mode: 0o700 });
 
+  const forges = await openForges(options);
   const sandboxes = await openSandboxes({ folder: layout.sandboxes, runsc, log });
   const repositories = new Repositories(layout);
   const spares = new Spares(sandboxes, layout.layers, options.spares, log);
   const claims = new Claims(layout);
-  const host: Host = { layout, sandboxes, repositories, spares, claims, hold };
+  const host: Host = { layout, forges, sandboxes, repositories, spares, claims, hold };
   const gate = new WorkspaceGate(host);
 
   const swept = Promise.all(claims.unclaimedLayers().map((layer) => sandboxes.remove(layer))).catch(
@@ -52,6 +55,7 @@ export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Ru
   );
 
   return {
+    forges,
     repositories,
     provisioner: new Provisioner(host),
     dependencies: new Dependencies(host, gate),
