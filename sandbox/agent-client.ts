@@ -70,6 +70,10 @@ export class AgentClient implements Sandbox {
     return this.#call({ op: "running" });
   }
 
+  async isQuiet(): Promise<boolean> {
+    return (await this.#call({ op: "active" })) === 0;
+  }
+
   async read(path: string, { root = guestPaths.workspace }: FileOptions = {}): Promise<Readable> {
     const { socket, answers } = await this.#open({ op: "read", path: checkPath(path), root });
     async function* content(): AsyncGenerator<Buffer, void> {
@@ -121,7 +125,11 @@ export class AgentClient implements Sandbox {
   async #call(request: Request): Promise<number> {
     const socket = await this.#link.take();
     socket.write(encodeMessage(request));
-    return (await expect("done", readAnswers(socket)).finally(() => socket.destroy())).count;
+    const closed = new Promise((resolve) => socket.once("close", resolve));
+    const { count } = await expect("done", readAnswers(socket)).finally(() => socket.destroy());
+    // The suspension hears of the call's end before the caller does.
+    await closed;
+    return count;
   }
 
   async #open(request: Request): Promise<{ socket: Socket; answers: Answers }> {

@@ -1,7 +1,8 @@
 import type { Socket } from "node:net";
 import { BerthError } from "../actors/error.ts";
+import type { Suspension } from "./suspension.ts";
 
-/** An agent that offers no connection for this long is taken for dead. */
+/** An agent that keeps a call waiting for a connection this long is taken for dead. */
 const silenceLimitMs = 60_000;
 
 interface Waiter {
@@ -24,8 +25,10 @@ export class AgentLink {
   #settle: () => void = () => {};
   #silence: NodeJS.Timeout | undefined;
   #isClosed = false;
+  readonly #suspension: Suspension;
 
-  constructor() {
+  constructor(suspension: Suspension) {
+    this.#suspension = suspension;
     this.settled = new Promise((resolve) => {
       this.#settle = resolve;
     });
@@ -50,16 +53,20 @@ export class AgentLink {
     else this.#idle.add(socket);
     clearTimeout(this.#silence);
     this.#silence = undefined;
-    if (this.#idle.size === 0) this.#expectConnection();
+    if (this.#waiters.length > 0) this.#expectConnection();
   }
 
   /** A connection for one call. The caller destroys it. */
   async take(): Promise<Socket> {
     if (this.#isClosed) throw sandboxStopped();
-    const [socket] = this.#idle;
-    if (socket) this.#idle.delete(socket);
-    if (this.#idle.size === 0) this.#expectConnection();
-    return socket ?? new Promise((resolve, reject) => this.#waiters.push({ resolve, reject }));
+    const release = this.#suspension.hold();
+    const [idle] = this.#idle;
+    if (idle) this.#idle.delete(idle);
+    else this.#expectConnection();
+    const socket =
+      idle ??
+      (await new Promise<Socket>((resolve, reject) => this.#waiters.push({ resolve, reject })));
+    return socket.once("close", release);
   }
 
   close(): void {
@@ -70,6 +77,7 @@ export class AgentLink {
   /** Calls in flight still read what the agent sent before it died. */
   refuseCalls(): void {
     this.#isClosed = true;
+    this.#suspension.end();
     this.#settle();
     clearTimeout(this.#silence);
     for (const waiter of this.#waiters.splice(0)) waiter.reject(sandboxStopped());

@@ -1,5 +1,5 @@
 import { spawn } from "node:child_process";
-import { closeSync, openSync } from "node:fs";
+import { closeSync, openSync, readFileSync } from "node:fs";
 import { mkdir, readFile, rm, symlink, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -82,6 +82,8 @@ async function overlayMount(
 /** runsc hands this flag to each process that it starts, which marks them all as the bundle's. */
 const markerOf = (folder: string): string => `--log=${folder}/`;
 
+const kernelPidFile = "kernel.pid";
+
 export interface Boot extends Omit<Container, "workspace"> {
   /** The folder for the container's configuration, state and logs. */
   bundle: string;
@@ -100,7 +102,8 @@ export async function startContainer(
   await writeFile(join(bundle, "config.json"), JSON.stringify(ociSpec({ ...boot, workspace })));
 
   const mount = lowers.length > 0 ? await overlayMount(bundle, lowers, upper, work) : [];
-  const run = [runsc.path, `${markerOf(bundle)}runsc.log`, ...runscFlags, "run", "berth"];
+  const flags = [`${markerOf(bundle)}runsc.log`, ...runscFlags];
+  const run = [runsc.path, ...flags, "run", `--pid-file=${kernelPidFile}`, "berth"];
   const outputPath = join(bundle, "output.log");
   const output = openSync(outputPath, "a");
   const child = spawn("unshare", [...unshareFlags, ...mount, ...run], {
@@ -116,6 +119,16 @@ export async function startContainer(
     child.once("exit", () => settle(readFile(outputPath, "utf8").catch(() => "")));
   });
   return { ended };
+}
+
+/** Signals gVisor's kernel, the process that runs all of a sandbox's system calls. */
+export function signalKernel(bundle: string, signal: NodeJS.Signals): void {
+  try {
+    const pid = Number(readFileSync(join(bundle, kernelPidFile), "latin1"));
+    if (pid > 0) process.kill(pid, signal);
+  } catch {
+    // It has not started, or has ended, which its connections tell.
+  }
 }
 
 /** The names of the bundles in a folder that have a process. */

@@ -12,10 +12,12 @@ import {
   destroyContainers,
   isContainerRunning,
   type Runsc,
+  signalKernel,
   startContainer,
 } from "./gvisor-runsc-driver.ts";
 import { layerPaths, prepareLayer } from "./layer.ts";
 import type { RootFileSystem } from "./root-file-system.ts";
+import { Suspension } from "./suspension.ts";
 import { listenInFolder } from "./unix-listener.ts";
 
 /** What all sandboxes of a server share. */
@@ -45,6 +47,7 @@ export class LiveSandbox {
   readonly client: AgentClient;
   readonly #bundle: string;
   readonly #link: AgentLink;
+  readonly #suspension: Suspension;
   readonly #stopListening: (() => void)[] = [];
   #record: BundleRecord;
 
@@ -52,7 +55,12 @@ export class LiveSandbox {
     const ledger = new ExecLedger(layerPaths(record.spec.layer).execIds);
     this.#bundle = bundle;
     this.#record = record;
-    this.#link = new AgentLink();
+    this.#suspension = new Suspension({
+      isQuiet: () => this.client.isQuiet(),
+      signal: (name) => signalKernel(bundle, name),
+    });
+    this.#link = new AgentLink(this.#suspension);
+    this.#link.settled.then(this.#suspension.hold());
     this.client = new AgentClient(this.#link, ledger);
   }
 
@@ -94,6 +102,7 @@ export class LiveSandbox {
   static async adopt({ egress }: SandboxHost, bundle: string): Promise<LiveSandbox> {
     const sandbox = new LiveSandbox(bundle, JSON.parse(readFileSync(recordPath(bundle), "utf8")));
     await sandbox.#listen(egress);
+    signalKernel(bundle, "SIGCONT");
     return sandbox;
   }
 
@@ -107,6 +116,10 @@ export class LiveSandbox {
 
   get isGone(): boolean {
     return this.#link.isClosed;
+  }
+
+  async isQuiet(): Promise<boolean> {
+    return this.isGone || this.#suspension.isSuspended || this.client.isQuiet();
   }
 
   /** Resolves when the agent of an adopted sandbox has dialled in, or is known to be dead. */

@@ -10,6 +10,7 @@ import { readFile, writeFile } from "./files.ts";
 import { dialHost } from "./host-socket.ts";
 import { loadResult } from "./journal.ts";
 import { sandboxUserId, socketNames } from "./layout.ts";
+import { ProcessGroup } from "./process-group.ts";
 import { startShellPool } from "./shell-pool.ts";
 import { encodeMessage, type Frame, type Request, readFrames, rehearsalId } from "./wire.ts";
 
@@ -32,6 +33,8 @@ async function serve(
       return done();
     case "running":
       return done(executions.size - Number(executions.has(rehearsalId)));
+    case "active":
+      return done(executions.size + ProcessGroup.countLingering());
     case "read":
       return readFile(request, host);
     case "write":

@@ -27,6 +27,11 @@ export class ProcessGroup {
     return groupCount++;
   }
 
+  /** How many ended commands still have a process. */
+  static countLingering(): number {
+    return released.filter((group) => group.members().length > 0).length;
+  }
+
   /** Kills in rounds, since a process may fork between the listing and its death. */
   async kill(): Promise<void> {
     for (let pids = this.members(); pids.length > 0; pids = this.members()) {

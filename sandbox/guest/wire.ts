@@ -15,6 +15,8 @@ export type Request =
   | { op: "exec"; id: string; launch?: Launch }
   | { op: "kill"; id: string }
   | { op: "running" }
+  /** Counts the commands that run, and those that ended but left a process. */
+  | { op: "active" }
   | { op: "read"; path: string; root: string }
   /** After `accepted` come the content's `data` frames, then the message `{}`. */
   | { op: "write"; path: string; root: string }

@@ -32,6 +32,8 @@ function startServer(folder: string, script: string, node = process.execPath) {
   });
 }
 
+const isStopped = (pid: number) => fs.readFileSync(`/proc/${pid}/stat`, "utf8").includes(") T ");
+
 describe("a layer", () => {
   const host = useSandboxes();
   const emptySnapshot = () => fs.mkdirSync(host.newPath(), { recursive: true }) as string;
@@ -78,6 +80,22 @@ describe("a layer", () => {
     });
     await expect(run(sandbox, "", { execId })).rejects.toMatchObject({ code: "exec-lost" });
     await host.sandboxes.stop(spec.layer);
+  });
+
+  it("is suspended only while nothing runs, and its clock counts on", async () => {
+    const layer = host.newPath();
+    const sandbox = await host.sandboxes.wake({ layer });
+    const isSuspended = () => processesIn(host.top).some(isStopped);
+    await output(sandbox, "(sleep 0.7; touch late) &");
+    await expect.poll(isSuspended, { timeout: 20_000 }).toBe(true);
+    const before = Date.now();
+    expect(Number(await output(sandbox, "rm late; date +%s%3N"))).toBeGreaterThan(before - 50);
+
+    await expect.poll(isSuspended, { timeout: 20_000 }).toBe(true);
+    await host.sandboxes.close();
+    host.sandboxes = await openSandboxes({ folder: host.folder });
+    expect(await (await host.sandboxes.find(layer))?.running()).toBe(0);
+    await host.sandboxes.stop(layer);
   });
 
   it("boots again after its sandbox was killed, with every acknowledged write", async () => {
