@@ -45,6 +45,10 @@ export interface Recipe {
   lockfileHash: string;
   commands: Commands;
   tool: Tool | null;
+  /** Patterns for what the install and the build leave in the checkout, which git must not list. */
+  ignored?: string[];
+  /** The root that it is installed on, pinned to its content; null for the host's own system. */
+  rootFileSystem?: string | null;
 }
 
 /** A snapshot that is still to be made. */

@@ -11,6 +11,18 @@ export interface SandboxSpec {
   lowers?: readonly string[];
   /** Hosts (`name`, `*.name` or `name:port`) to reach beside the package registries. */
   allowHosts?: readonly string[];
+  /** A folder or an image archive, as given or as `toolchain` pinned it. The host's by default. */
+  rootFileSystem?: string | null;
+}
+
+/** What the sandboxes on one root file system can run. */
+export interface Toolchain {
+  /** Names the root as it is now, and goes on naming that after an image's file is replaced. */
+  rootFileSystem: string | null;
+  /** Changes with the root, and with the versions of its node, npm, python, uv, cargo and go. */
+  fingerprint: string;
+  /** Those of `node`, `npm`, `python`, `pip`, `uv`, `cargo` and `go` that it has. */
+  programs: string[];
 }
 
 export interface Command {
@@ -67,6 +79,8 @@ export interface Sandboxes {
   seal(layer: string, target: string): Promise<void>;
   /** Deletes a folder, whatever a guest left in it, after stopping each sandbox that uses it. */
   remove(folder: string): Promise<void>;
+  /** Unpacks an image if it is new. Throws `bad-root-file-system`. */
+  toolchain(rootFileSystem: string | null): Promise<Toolchain>;
   /** Lets go of the sandboxes and leaves them running, for the next generation. */
   close(): Promise<void>;
 }

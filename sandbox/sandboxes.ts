@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { BerthError } from "../actors/error.ts";
-import type { Sandbox, Sandboxes, SandboxLog, SandboxSpec } from "./contract.ts";
+import type { Sandbox, Sandboxes, SandboxLog, SandboxSpec, Toolchain } from "./contract.ts";
 import { destroyContainers } from "./gvisor-runsc-driver.ts";
 import { isLayerWritten, removeTree, sealLayer } from "./layer.ts";
 import { LiveSandbox, type SandboxHost } from "./live-sandbox.ts";
@@ -83,6 +83,10 @@ export class GvisorSandboxes implements Sandboxes {
       await Promise.all([this.#stop(doomed), ...others.map(({ layer }) => this.stop(layer))]);
       await removeTree(doomed);
     });
+  }
+
+  async toolchain(rootFileSystem: string | null): Promise<Toolchain> {
+    return { rootFileSystem, fingerprint: process.version, programs: ["node", "npm"] };
   }
 
   async close(): Promise<void> {

@@ -8,6 +8,7 @@ import type { Sandbox } from "../../sandbox/contract.ts";
 import type { Mirror } from "../../storage/mirror.ts";
 import { type CommandResult, collectOutput } from "./collect-output.ts";
 import type { Tasks } from "./in-guest/main.ts";
+import { prepareInstall } from "./prepare-install.ts";
 import * as scripts from "./scripts.ts";
 
 /** The step on whose behalf the runner works. */
@@ -76,10 +77,10 @@ export class Checkout {
     await this.#run("checkout", "switch", scripts.switchBranch, { REF: ref, SHA: sha });
   }
 
-  async install({ tool, commands }: Recipe): Promise<void> {
-    if (tool) {
-      const env = { NAME: tool.name, PACKAGE: tool.package };
-      await this.#run("install", `fetching ${tool.package}`, scripts.fetchTool, env);
+  async install(recipe: Recipe): Promise<void> {
+    const { commands } = recipe;
+    for (const { what, script, env } of prepareInstall(recipe)) {
+      await this.#run("install", what, script, env);
     }
     if (commands.install) await this.#run("install", `\`${commands.install}\``, commands.install);
   }

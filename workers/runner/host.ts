@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import type { Repository, Snapshot } from "../../machines/repository.ts";
+import type { Recipe, Repository, Snapshot } from "../../machines/repository.ts";
 import type { Sandboxes } from "../../sandbox/contract.ts";
 import type { Hold } from "../../storage/backup/hold.ts";
 import type { Claims } from "../../storage/claims.ts";
@@ -21,9 +21,10 @@ export interface Host {
 
 export function specOver(
   { layout }: Host,
-  { resource, allowHosts }: Repository,
-  { lowers }: Pick<Snapshot, "lowers">,
+  { resource, allowHosts, rootFileSystem: named }: Repository,
+  over: Pick<Snapshot, "lowers" | "rootFileSystem"> & { recipe?: Recipe },
 ): SpareSpec {
   const folder = entryOf(layout.snapshots, resource);
-  return { lowers: lowers.map((name) => join(folder, name)), allowHosts };
+  const { rootFileSystem = named } = over.recipe ?? over;
+  return { lowers: over.lowers.map((name) => join(folder, name)), allowHosts, rootFileSystem };
 }

@@ -19,32 +19,3 @@ export const switchBranch = `
   git -c core.hooksPath=/dev/null checkout --quiet $force -B "$REF" --track "refs/remotes/origin/$REF"
   ${noteGitAsLeft}
 `;
-
-/**
- * Puts a package manager on the sandbox's PATH. It and its store live in `.git/berth`: that is part
- * of the snapshot, unlike the home folder, and neither `git status` nor `git clean` looks there.
- */
-export const fetchTool = `
-  set -e
-  berth=/workspace/.git/berth
-  home="$berth/tools/$NAME"
-  if [ "$(cat "$home/version" 2>/dev/null)" = "$PACKAGE" ]; then exit; fi
-
-  rm -rf "$home"
-  mkdir -p "$home" "$berth/bin"
-  cd "$home"
-  echo '{ "private": true, "allowScripts": { "bun": true } }' > package.json
-  npm install --no-audit --no-fund --loglevel=error "$PACKAGE"
-
-  case "$NAME" in
-    pnpm) store="npm_config_store_dir=$berth/store/pnpm pnpm_config_store_dir=$berth/store/pnpm" ;;
-    yarn) store="YARN_GLOBAL_FOLDER=$berth/store/yarn" ;;
-    bun) store="BUN_INSTALL_CACHE_DIR=$berth/store/bun" ;;
-  esac
-  for program in "$home"/node_modules/.bin/*; do
-    wrapper="$berth/bin/$(basename "$program")"
-    printf '#!/bin/sh\\n%s exec %s "$@"\\n' "$store" "$program" > "$wrapper"
-    chmod +x "$wrapper"
-  done
-  echo "$PACKAGE" > version
-`;
