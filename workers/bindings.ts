@@ -77,7 +77,7 @@ export class Bindings {
   }
 
   /** The keys of a repository's threads that have a workspace, or are getting one. */
-  async holding(resource: string): Promise<string[]> {
+  async holding(resource: string, _number?: number): Promise<string[]> {
     const keys: string[] = [];
     for (let after: string | undefined; ; ) {
       const views = await this.page({ resource, tag: "holding", after });
@@ -85,6 +85,29 @@ export class Bindings {
       if (views.length < threadsPerPage) return keys;
       after = views.at(-1)?.id;
     }
+  }
+
+  async workload(
+    _resource: string,
+  ): Promise<{ threadKey: string; resident: number; runId: string | null; why: string; since: string }[]> {
+    return [];
+  }
+
+  async release(resource: string, number?: number): Promise<{ threadKey: string; salvaged?: string }[]> {
+    const released = [];
+    for (const threadKey of await this.holding(resource, number)) {
+      const binding = await this.detach({ resource, threadKey, force: true });
+      if (binding) released.push({ threadKey, salvaged: binding.outcome.salvage?.id });
+    }
+    return released;
+  }
+
+  async withDisposable<Result>(
+    _resource: string,
+    _ref: string | undefined,
+    _use: (workspace: Workspace) => Promise<Result>,
+  ): Promise<Result> {
+    throw new BerthError("not-ready", "This server has no disposable workspaces.");
   }
 
   /** A higher fence goes on record at once, whatever becomes of its call. */
