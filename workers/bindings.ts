@@ -89,11 +89,16 @@ export class Bindings {
 
   async workload(
     _resource: string,
-  ): Promise<{ threadKey: string; resident: number; runId: string | null; why: string; since: string }[]> {
+  ): Promise<
+    { threadKey: string; resident: number; runId: string | null; why: string; since: string }[]
+  > {
     return [];
   }
 
-  async release(resource: string, number?: number): Promise<{ threadKey: string; salvaged?: string }[]> {
+  async release(
+    resource: string,
+    number?: number,
+  ): Promise<{ threadKey: string; salvaged?: string }[]> {
     const released = [];
     for (const threadKey of await this.holding(resource, number)) {
       const binding = await this.detach({ resource, threadKey, force: true });

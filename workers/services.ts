@@ -7,6 +7,7 @@ import { assemble, type StoredActors } from "./runtime/assemble.ts";
 import { loadMachines } from "./runtime/load-catalog.ts";
 import type { Fleet } from "./steps/fleet.ts";
 import { steps } from "./steps/index.ts";
+import { Upkeep } from "./threads/upkeep.ts";
 
 /** All that the operations work with. */
 export interface Services extends Fleet {
@@ -42,8 +43,9 @@ export async function openServices(
   const fleet: Promise<Fleet> = opening.then((actors) => ({
     residents: new Residents(actors),
     bindings: new Bindings(actors),
+    upkeep: new Upkeep(),
   }));
-  const { residents, bindings } = await fleet.catch(async (error) => {
+  const { residents, bindings, upkeep } = await fleet.catch(async (error) => {
     await opened?.close();
     throw error;
   });
@@ -59,6 +61,7 @@ export async function openServices(
     actors,
     residents,
     bindings,
+    upkeep,
     runner,
     async close() {
       await actors.close();

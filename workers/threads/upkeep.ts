@@ -26,7 +26,10 @@ export class Upkeep {
   }
   async reconfigure(_resource: string): Promise<void> {}
   async backdate(_resource: string, _threadKey: string, _ms: number): Promise<void> {}
-  async purge(_resource: string, _prefix: string): Promise<{ purged: string[]; keptLive: string[] }> {
+  async purge(
+    _resource: string,
+    _prefix: string,
+  ): Promise<{ purged: string[]; keptLive: string[] }> {
     return { purged: [], keptLive: [] };
   }
 }
