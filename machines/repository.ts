@@ -16,6 +16,8 @@ export interface Repository {
   /** How many residents keep it warm. With none it is cold, and is built on demand. */
   residents: number;
   allowHosts: string[];
+  /** What else its submodules and `.lfsconfig` may name; see `decideSource`. */
+  allowSources?: string[];
   /** A folder or an OCI image archive on the server; null for the host's own system. */
   rootFileSystem: string | null;
   provisioningTimeoutMs: number;

@@ -1,11 +1,23 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { mkdtemp, rm } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
+import { pipeline } from "node:stream/promises";
 import { BerthError } from "../actors/error.ts";
 
+/** Variables to add to the server's own; an undefined one is taken away. */
+export type GitEnvironment = Record<string, string | undefined>;
+
 export interface GitOptions {
-  input?: string;
+  input?: string | Buffer | Readable;
+  env?: GitEnvironment;
+  /** `latin1` keeps file names that are not UTF-8. */
+  encoding?: "utf8" | "latin1";
   signal?: AbortSignal;
+  /** Ends a git that prints nothing for this long, with `git-stalled`. */
+  stallMs?: number;
   onProgress?: (text: string) => void;
 }
 
@@ -21,46 +33,77 @@ const settings = [
   "gc.pruneExpire=never",
   "gc.autoDetach=false",
   "core.fsync=committed,pack-metadata,reference",
+  // A pack costs one fsync, and can be rescued from a broken mirror in one call.
+  "fetch.unpackLimit=1",
 ].flatMap((setting) => ["-c", setting]);
 
 /** Runs the host's git in a folder that no guest can write, and returns what it printed. */
 export async function git(cwd: string, args: string[], options: GitOptions = {}): Promise<string> {
-  const { input, signal, onProgress } = options;
+  const { input = "", signal, stallMs, onProgress } = options;
   signal?.throwIfAborted();
   // It dies with the server. In a session of its own, ssh has no terminal to ask a question on.
   const child = spawn("setpriv", ["--pdeathsig", "TERM", "git", ...settings, ...args], {
     cwd,
     detached: true,
-    env: environment(),
+    env: { ...environment(cwd), ...options.env },
   });
   const end = (): void => {
     if (child.pid && child.exitCode === null && !child.signalCode) process.kill(-child.pid);
   };
   signal?.addEventListener("abort", end);
+  let isStalled = false;
+  const stall = (): void => {
+    isStalled = true;
+    end();
+  };
+  const silence = stallMs === undefined ? undefined : setTimeout(stall, stallMs);
   let complaint = "";
+  child.stdout.on("data", () => silence?.refresh());
   child.stderr.setEncoding("utf8").on("data", (text: string) => {
+    silence?.refresh();
     complaint = (complaint + text).slice(-keptErrorCharacters);
     onProgress?.(text);
   });
   // A git that exits without reading its input says why in its exit code.
-  child.stdin.on("error", () => {}).end(input);
+  pipeline(input instanceof Readable ? input : [input], child.stdin).catch(() => {});
   try {
     const [output, [code]] = await Promise.all([buffer(child.stdout), once(child, "close")]);
     signal?.throwIfAborted();
+    if (isStalled) throw new BerthError("git-stalled", `It was silent for ${stallMs} ms.`);
     if (code !== 0) throw new BerthError("git-failed", withoutProgress(complaint));
-    return output.toString();
+    return output.toString(options.encoding);
   } finally {
+    clearTimeout(silence);
     signal?.removeEventListener("abort", end);
   }
 }
 
-function environment(): NodeJS.ProcessEnv {
+export function lines(text: string): string[] {
+  return text.split("\n").slice(0, -1);
+}
+
+/** Lends a new folder under `scratch`. */
+export async function inScratch<Result>(
+  scratch: string,
+  work: (folder: string) => Promise<Result>,
+): Promise<Result> {
+  const folder = await mkdtemp(join(scratch, "git-"));
+  try {
+    return await work(folder);
+  } finally {
+    await rm(folder, { recursive: true, force: true, maxRetries: 3 });
+  }
+}
+
+function environment(cwd: string): NodeJS.ProcessEnv {
   const inherited = Object.entries(process.env).filter(
     ([name]) => !inheritedRepository.test(name) && !name.startsWith("BERTH_"),
   );
   return {
     ...Object.fromEntries(inherited),
     GIT_ALLOW_PROTOCOL: "file:git:http:https:ssh",
+    // In a broken mirror, git would otherwise work on a repository that holds the data folder.
+    GIT_CEILING_DIRECTORIES: dirname(resolve(cwd)),
     GIT_TERMINAL_PROMPT: "0",
     LC_ALL: "C",
   };

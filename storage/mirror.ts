@@ -1,62 +1,71 @@
 import { existsSync } from "node:fs";
-import { mkdtemp, readFile, rename, rm } from "node:fs/promises";
+import { readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { BerthError, toFailure } from "../actors/error.ts";
-import { type GitOptions, git } from "./git.ts";
+import { type GitOptions, git, inScratch, lines } from "./git.ts";
+import { Follower, type FollowerOptions, type Watch } from "./sources/follower.ts";
 
 export interface TreeEntry {
   path: string;
+  /** As git writes it: `160000` is a submodule, and its `object` a commit. */
+  mode: string;
   object: string;
 }
-
-/** A fetch holds up an attach, so it may not take as long as a first clone. */
-const fetchTimeoutMs = 2 * 60_000;
 
 /** The host's bare clone of one repository. No sandbox sees it; commits leave it as packs. */
 export class Mirror {
   readonly folder: string;
-  readonly #scratch: string;
+  readonly options: FollowerOptions;
+  readonly #follower: Follower;
   /** In memory, since starting git would take a quarter of an attach. */
   #branches: Promise<Map<string, string>> | undefined;
-  #lastChange: Promise<unknown> = Promise.resolve();
-  #nextFetch: Promise<void> | undefined;
+  /** A commit's recipe and its checkout both ask, one after the other. */
+  #listed: { sha: string; files: WeakRef<readonly TreeEntry[]> } | undefined;
 
-  constructor(folder: string, scratch: string) {
+  constructor(folder: string, options: FollowerOptions) {
     this.folder = folder;
-    this.#scratch = scratch;
+    this.options = options;
+    this.#follower = new Follower(folder, options, () => {
+      this.#branches = undefined;
+    });
   }
 
-  /** Replaces the mirror with a new clone. It appears whole or not at all. */
-  async clone(url: string, options: GitOptions): Promise<void> {
-    const cloned = this.#inScratch(async (folder) => {
-      const flags = ["--bare", "--no-local", "--progress", "--origin=origin", "--template="];
-      await git(folder, ["clone", ...flags, "--", url, "clone"], options).catch((error) => {
-        throw unreachable("clone-failed", `clone ${url}`, error);
-      });
-      await rm(this.folder, { recursive: true, force: true });
-      await rename(join(folder, "clone"), this.folder);
-    });
-    this.#lastChange = cloned.catch(() => {});
-    await cloned;
-    this.#branches = undefined;
+  /** Names the origin without asking it anything, so that a mirror that is gone can be mended. */
+  expect(url: string): this {
+    this.#follower.url ??= url;
+    return this;
+  }
+
+  /** Clones or fetches, whatever state the folder is in. */
+  sync(url: string, watch: Watch = {}): Promise<void> {
+    return this.#follower.sync(url, watch);
+  }
+
+  clone(url: string, watch: Watch): Promise<void> {
+    return this.sync(url, watch);
   }
 
   /** Resolves once a fetch that began after this call has ended. Callers who wait share one. */
   fetch(): Promise<void> {
-    this.#nextFetch ??= this.#lastChange.then(async () => {
-      this.#nextFetch = undefined;
-      const refspec = "+refs/heads/*:refs/heads/*";
-      const args = ["fetch", "--quiet", "--prune", "--update-shallow", "origin", refspec];
-      try {
-        await git(this.folder, args, { signal: AbortSignal.timeout(fetchTimeoutMs) });
-      } catch (error) {
-        throw unreachable("fetch-failed", "fetch from the repository", error);
-      } finally {
-        this.#branches = undefined;
-      }
+    return this.#follower.fetch();
+  }
+
+  /** Fetches a commit if it is missing, even one that no branch holds. False if the origin lacks it. */
+  async obtain(sha: string, watch: Watch): Promise<boolean> {
+    const has = async (): Promise<boolean> => (await this.present([sha])).length > 0;
+    if (existsSync(this.folder) && (await has())) return true;
+    await this.#follower.fetch();
+    if (await has()) return true;
+    await this.#follower.fetchCommit(sha, watch);
+    return has();
+  }
+
+  /** Those of these commits that the mirror has. */
+  async present(shas: string[]): Promise<string[]> {
+    const input = shas.map((sha) => `${sha}\n`).join("");
+    const rows = await this.read(["cat-file", "--batch-check=%(objectname) %(objecttype)"], {
+      input,
     });
-    this.#lastChange = this.#nextFetch.catch(() => {});
-    return this.#nextFetch;
+    return shas.filter((sha) => rows.includes(`${sha} commit\n`));
   }
 
   /** The commit of each branch. */
@@ -73,9 +82,9 @@ export class Mirror {
     return this.#refs("refs/tags", `--merged=${sha}`);
   }
 
-  /** The branch that the origin's HEAD named; empty if it was detached. */
+  /** The branch that the origin's HEAD last named; empty if it never named one. */
   async head(): Promise<string> {
-    return (await git(this.folder, ["branch", "--show-current"])).trim();
+    return (await this.read(["branch", "--show-current"])).trim();
   }
 
   /** The commits at which a shallow origin's history is cut off, as git writes them. */
@@ -84,17 +93,22 @@ export class Mirror {
     return existsSync(file) ? readFile(file, "utf8") : undefined;
   }
 
-  async files(sha: string): Promise<TreeEntry[]> {
-    const rows = (await git(this.folder, ["ls-tree", "-r", "-z", sha])).split("\0").slice(0, -1);
-    return rows.map((row) => {
+  async files(sha: string): Promise<readonly TreeEntry[]> {
+    const known = this.#listed?.sha === sha && this.#listed.files.deref();
+    if (known) return known;
+    const rows = (await this.read(["ls-tree", "-r", "-z", sha])).split("\0").slice(0, -1);
+    const files = rows.map((row) => {
       const tab = row.indexOf("\t");
-      return { path: row.slice(tab + 1), object: row.slice(row.lastIndexOf(" ", tab) + 1, tab) };
+      const object = row.slice(row.lastIndexOf(" ", tab) + 1, tab);
+      return { path: row.slice(tab + 1), mode: row.slice(0, 6), object };
     });
+    this.#listed = { sha, files: new WeakRef(files) };
+    return files;
   }
 
   /** A blob as text, without a byte order mark. */
   async text(object: string): Promise<string> {
-    return (await git(this.folder, ["cat-file", "blob", object])).replace(/^\uFEFF/, "");
+    return (await this.read(["cat-file", "blob", object])).replace(/^\uFEFF/, "");
   }
 
   /** Lends a pack and its index that take a clone from `have` to `want`. */
@@ -103,42 +117,48 @@ export class Mirror {
     use: (files: string[]) => Promise<void>,
     signal?: AbortSignal,
   ): Promise<void> {
-    await this.#inScratch(async (folder) => {
-      const input = [...want, ...have.map((sha) => `^${sha}`), ""].join("\n");
-      const flags = ["--revs", "--quiet", "--non-empty", "--delta-base-offset"];
+    await inScratch(this.options.scratch, async (folder) => {
       const base = join(folder, "pack");
-      const names = await git(this.folder, ["pack-objects", ...flags, base], { input, signal });
+      const args = [
+        "pack-objects",
+        "--revs",
+        "--quiet",
+        "--non-empty",
+        "--delta-base-offset",
+        base,
+      ];
+      const over = (known: string[]): GitOptions => ({
+        input: [...want, ...known.map((sha) => `^${sha}`), ""].join("\n"),
+        signal,
+      });
+      // A mirror that was cloned anew may lack what the clone has.
+      const names = await git(this.folder, args, over(have)).catch(async () =>
+        this.read(args, over(await this.present(have))),
+      );
       // Git finds a pack by its index, so the index comes second.
       await use(lines(names).flatMap((name) => [`${base}-${name}.pack`, `${base}-${name}.idx`]));
     });
   }
 
+  /** Runs a git that changes nothing. If the mirror turns out to be broken, it is mended first. */
+  async read(args: string[], options: GitOptions = {}): Promise<string> {
+    try {
+      return await git(this.folder, args, options);
+    } catch {
+      options.signal?.throwIfAborted();
+      await this.#follower.mend();
+      return git(this.folder, args, options);
+    }
+  }
+
   async remove(): Promise<void> {
-    await this.#lastChange;
-    await rm(this.folder, { recursive: true, force: true });
+    await this.#follower.close();
+    await rm(this.folder, { recursive: true, force: true, maxRetries: 3 });
   }
 
   async #refs(prefix: string, ...filters: string[]): Promise<Map<string, string>> {
     const format = "--format=%(refname:lstrip=2) %(objectname)";
-    const rows = lines(await git(this.folder, ["for-each-ref", format, ...filters, prefix]));
+    const rows = lines(await this.read(["for-each-ref", format, ...filters, prefix]));
     return new Map(rows.map((row) => row.split(" ") as [string, string]));
   }
-
-  async #inScratch(work: (folder: string) => Promise<void>): Promise<void> {
-    const folder = await mkdtemp(join(this.#scratch, "git-"));
-    try {
-      await work(folder);
-    } finally {
-      await rm(folder, { recursive: true, force: true, maxRetries: 3 });
-    }
-  }
-}
-
-function lines(text: string): string[] {
-  return text.split("\n").slice(0, -1);
-}
-
-function unreachable(code: string, action: string, error: unknown): BerthError {
-  const advice = "Check that it exists, and that git on the server may read it.";
-  return new BerthError(code, `Could not ${action}. ${advice}\n${toFailure(error).message}`);
 }

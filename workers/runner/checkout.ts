@@ -41,7 +41,7 @@ export class Checkout {
 
   constructor(sandbox: Sandbox, mirror: Mirror, repository: Repository, job: Job) {
     this.sandbox = sandbox;
-    this.#mirror = mirror;
+    this.#mirror = mirror.expect(repository.url);
     this.#repository = repository;
     this.#job = job;
   }
@@ -51,12 +51,22 @@ export class Checkout {
     const { url } = this.#repository;
     const FORMAT = tip.sha.length === 64 ? "sha256" : "sha1";
     await this.#run("clone", "init", scripts.init, { FORMAT, URL: url });
+    await this.#become(tip, []);
+    await this.inGuest("spreadTimes");
+  }
+
+  /** Turns a snapshot's checkout of the commit `from` into what a clone of `tip` would be. */
+  async update(tip: Tip, from: string): Promise<void> {
+    await this.#run("checkout", "forget", scripts.forgetRefs, { URL: this.#repository.url });
+    await this.#become(tip, [from]);
+  }
+
+  async #become(tip: Tip, have: string[]): Promise<void> {
     const tags = [...(await this.#mirror.tags(tip.sha))];
-    await this.receive([tip.sha, ...tags.map(([, object]) => object)], []);
+    await this.receive([tip.sha, ...tags.map(([, object]) => object)], have);
     const packedRefs = tags.map(([name, object]) => `${object} refs/tags/${name}\n`).join("");
     await this.sandbox.write(".git/packed-refs", Buffer.from(packedRefs));
     await this.switchTo(tip);
-    await this.inGuest("spreadTimes");
   }
 
   /** Copies in the history of `want` that a clone of `have` lacks. */

@@ -44,7 +44,7 @@ export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Ru
 
   const forges = await openForges(options);
   const sandboxes = await openSandboxes({ folder: layout.sandboxes, runsc, log });
-  const repositories = new Repositories(layout);
+  const repositories = new Repositories(layout, forges);
   const spares = new Spares(sandboxes, layout.layers, options.spares, log);
   const claims = new Claims(layout);
   const host: Host = { layout, forges, sandboxes, repositories, spares, claims, hold };

@@ -10,19 +10,27 @@ import type { Recipe, Repository, Salvage, Tip } from "../../machines/repository
 import { type DataLayout, entryOf } from "../../storage/data-layout.ts";
 import { Mirror } from "../../storage/mirror.ts";
 import { SalvageArchive } from "../../storage/salvage-archive.ts";
+import type { Watch } from "../../storage/sources/follower.ts";
+import type { Forges } from "../forge/index.ts";
+
+/** A forge may think for a minute before the first byte of a large pack. */
+const stallMs = 2 * 60_000;
 
 /** What the host knows of each repository from its mirror: branches, recipes, salvaged work. */
 export class Repositories {
   readonly #layout: DataLayout;
+  readonly #access: Forges["gitEnvironment"];
   readonly #mirrors = new Map<string, Mirror>();
 
-  constructor(layout: DataLayout) {
+  constructor(layout: DataLayout, forges: Pick<Forges, "gitEnvironment">) {
+    this.#access = (url) => forges.gitEnvironment(url);
     this.#layout = layout;
   }
 
   mirror(resource: string): Mirror {
     const { mirrors, scratch } = this.#layout;
-    const mirror = this.#mirrors.get(resource) ?? new Mirror(entryOf(mirrors, resource), scratch);
+    const options = { scratch, access: this.#access, stallMs };
+    const mirror = this.#mirrors.get(resource) ?? new Mirror(entryOf(mirrors, resource), options);
     this.#mirrors.set(resource, mirror);
     return mirror;
   }
@@ -36,12 +44,17 @@ export class Repositories {
     this.#mirrors.delete(resource);
   }
 
-  /** The branch that a new mirror keeps warm. */
+  /** Brings the mirror in line with the origin, and answers the tip to keep warm. */
+  async sync(repository: Repository, watch: Watch = {}): Promise<Tip> {
+    await this.mirror(repository.resource).sync(repository.url, watch);
+    return this.defaultTip(repository);
+  }
+
   async defaultTip({ resource, url, defaultRef }: Repository): Promise<Tip> {
     const mirror = this.mirror(resource);
     const branches = await mirror.branches();
     if (branches.size === 0) {
-      const message = `${url} is empty: it has no branch. Commit to one, then onboard it again.`;
+      const message = `${url} is empty: it has no branch. Commit to one, then try again.`;
       throw new BerthError("empty-repository", message);
     }
     const names = [...branches.keys()];

@@ -10,6 +10,15 @@ export const init = `
   echo node_modules/ > .git/info/exclude
 `;
 
+/** The branch may have another name now, and its old commits may be in nobody's history. */
+export const forgetRefs = `
+  set -e
+  head=$(git rev-parse HEAD)
+  echo "$head" > .git/HEAD
+  rm -rf .git/refs/*/* .git/logs
+  git config remote.origin.url "$URL"
+`;
+
 /** At the same commit only the branch changes, so that what the build did to tracked files stays. */
 export const switchBranch = `
   set -e
