@@ -13,6 +13,11 @@ export interface Repository {
   commands: Commands;
   /** A command that is not named here is `readonly`. */
   effects: Record<string, "readonly" | "mutating">;
+  /**
+   * Patterns for the tracked files that an admin's install command reads; it sees no others. Without
+   * them, a command that Berth does not know sees the whole commit, and runs for each one.
+   */
+  installInputs?: string[] | null;
   /** How many residents keep it warm. With none it is cold, and is built on demand. */
   residents: number;
   allowHosts: string[];

@@ -1,4 +1,4 @@
-import { readdirSync, readlinkSync, symlinkSync } from "node:fs";
+import { mkdirSync, readdirSync, readlinkSync, renameSync, rmSync, symlinkSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { basename, join, relative } from "node:path";
 import type { DataLayout } from "./data-layout.ts";
@@ -16,19 +16,31 @@ export class Claims {
   }
 
   layerOf(workspaceId: string): string | undefined {
-    try {
-      const target = readlinkSync(join(this.#layout.workspaces, workspaceId));
-      return join(this.#layout.layers, basename(target));
-    } catch (error) {
-      if ((error as NodeJS.ErrnoException).code === "ENOENT") return undefined;
-      throw error;
-    }
+    const target = targetOf(join(this.#layout.workspaces, workspaceId));
+    return target && join(this.#layout.layers, basename(target));
   }
 
-  async add(workspaceId: string, layer: string): Promise<void> {
+  /** `lowers` names the sealed trees that the workspace sits on. */
+  async add(workspaceId: string, layer: string, lowers = lowersOf(layer)): Promise<void> {
     const { workspaces } = this.#layout;
+    mkdirSync(layer, { recursive: true, mode: 0o700 });
+    noteLowers(layer, lowers);
     symlinkSync(relative(workspaces, layer), join(workspaces, workspaceId));
-    await flush(workspaces);
+    await Promise.all([flush(workspaces), flush(layer)]);
+  }
+
+  /** Changes which trees are kept for a workspace. */
+  async sitOn(workspaceId: string, lowers: string[]): Promise<void> {
+    const layer = this.layerOf(workspaceId);
+    if (!layer) return;
+    noteLowers(layer, lowers);
+    await flush(layer);
+  }
+
+  /** The names of the trees that any workspace sits on. */
+  trees(): Set<string> {
+    const layers = readdirSync(this.#layout.workspaces).flatMap((id) => this.layerOf(id) ?? []);
+    return new Set(layers.flatMap(lowersOf));
   }
 
   async remove(workspaceId: string): Promise<void> {
@@ -41,5 +53,26 @@ export class Claims {
     return readdirSync(layers)
       .map((name) => join(layers, name))
       .filter((layer) => !claimed.has(layer));
+  }
+}
+
+/** A link and not a file, since its text then reaches the disk with its name. */
+function noteLowers(layer: string, lowers: string[]): void {
+  const draft = join(layer, "lowers.draft");
+  rmSync(draft, { force: true });
+  symlinkSync(`:${lowers.join(":")}`, draft);
+  renameSync(draft, join(layer, "lowers"));
+}
+
+function lowersOf(layer: string): string[] {
+  return targetOf(join(layer, "lowers"))?.split(":").filter(Boolean) ?? [];
+}
+
+function targetOf(link: string): string | undefined {
+  try {
+    return readlinkSync(link);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "ENOENT") return undefined;
+    throw error;
   }
 }

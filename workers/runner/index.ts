@@ -9,7 +9,9 @@ import { type ForgeOptions, type Forges, openForges } from "../forge/index.ts";
 import { Dependencies } from "./dependencies.ts";
 import { type Host, specOver } from "./host.ts";
 import { Provisioner } from "./provisioner.ts";
+import { Recipes } from "./recipes.ts";
 import { Repositories } from "./repositories.ts";
+import { Snapshots } from "./snapshots/index.ts";
 import { Spares } from "./spares.ts";
 import { WorkspaceGate } from "./workspace-gate.ts";
 import { Workspaces } from "./workspaces.ts";
@@ -26,6 +28,7 @@ export interface Runner {
   forges: Forges;
   repositories: Repositories;
   provisioner: Provisioner;
+  snapshots: Snapshots;
   dependencies: Dependencies;
   workspaces: Workspaces;
   gate: WorkspaceGate;
@@ -46,8 +49,9 @@ export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Ru
   const sandboxes = await openSandboxes({ folder: layout.sandboxes, runsc, log });
   const repositories = new Repositories(layout, forges);
   const spares = new Spares(sandboxes, layout.layers, options.spares, log);
+  const recipes = new Recipes(repositories, sandboxes);
   const claims = new Claims(layout);
-  const host: Host = { layout, forges, sandboxes, repositories, spares, claims, hold };
+  const host: Host = { layout, forges, sandboxes, repositories, recipes, spares, claims, hold };
   const gate = new WorkspaceGate(host);
 
   const swept = Promise.all(claims.unclaimedLayers().map((layer) => sandboxes.remove(layer))).catch(
@@ -58,6 +62,7 @@ export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Ru
     forges,
     repositories,
     provisioner: new Provisioner(host),
+    snapshots: new Snapshots(host),
     dependencies: new Dependencies(host, gate),
     workspaces: new Workspaces(host, gate),
     gate,

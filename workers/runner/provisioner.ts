@@ -1,12 +1,13 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import type { Recipe, Repository, Snapshot, Tip } from "../../machines/repository.ts";
-import type { Build } from "../../machines/resident.ts";
+import type { Plan, Recipe, Repository, Snapshot, Tip } from "../../machines/repository.ts";
 import { entryOf } from "../../storage/data-layout.ts";
 import { Checkout, type Job } from "./checkout.ts";
 import { type Host, specOver } from "./host.ts";
 import { Progress } from "./progress.ts";
+
+type Build = { repository: Repository; plan: Plan };
 
 /** Makes and removes snapshots. Each method is one step of a resident, and safe to repeat. */
 export class Provisioner {
@@ -23,6 +24,15 @@ export class Provisioner {
     return progress;
   }
 
+  async plan(repository: Repository, { signal }: Job): Promise<Plan> {
+    const { repositories, recipes } = this.#host;
+    const progress = this.progress(repository.resource);
+    progress.report({ type: "step", step: "clone" });
+    const onProgress = (text: string): void => progress.report({ type: "output", text });
+    const tip = await repositories.sync(repository, { signal, onProgress });
+    return { ...tip, ...(await recipes.of(repository, tip.sha)) };
+  }
+
   async cloneMirror(repository: Repository, { signal }: Job): Promise<Tip & Recipe> {
     const { repositories } = this.#host;
     const progress = this.progress(repository.resource);
@@ -30,7 +40,7 @@ export class Provisioner {
     const onProgress = (text: string): void => progress.report({ type: "output", text });
     await repositories.mirror(repository.resource).clone(repository.url, { signal, onProgress });
     const tip = await repositories.defaultTip(repository);
-    return { ...tip, ...(await repositories.recipe(repository, tip.sha)) };
+    return { ...tip, ...(await this.#host.recipes.of(repository, tip.sha)) };
   }
 
   async checkOut({ repository, plan }: Build, job: Job): Promise<void> {
@@ -46,7 +56,14 @@ export class Provisioner {
   }
 
   async sealSnapshot({ repository, plan }: Build, job: Job): Promise<Snapshot> {
-    const { layout, sandboxes, spares, hold } = this.#host;
+    const snapshot = await this.seal({ repository, plan }, job);
+    job.signal.throwIfAborted();
+    await this.#host.spares.keep(repository.resource, specOver(this.#host, repository, snapshot));
+    return snapshot;
+  }
+
+  async seal({ repository, plan }: Build, job: Job): Promise<Snapshot> {
+    const { layout, sandboxes, hold } = this.#host;
     const progress = this.progress(repository.resource);
     progress.report({ type: "step", step: "warm" });
     const id = createHash("sha256").update(job.key).digest("hex").slice(0, 16);
@@ -58,8 +75,6 @@ export class Provisioner {
       }
       await sandboxes.remove(this.#layer(repository));
     });
-    job.signal.throwIfAborted();
-    await spares.keep(repository.resource, specOver(this.#host, repository, { lowers: [id] }));
     return { ...plan, id, lowers: [id], createdAt: new Date().toISOString() };
   }
 

@@ -1,12 +1,5 @@
-import { createHash } from "node:crypto";
 import { BerthError } from "../../actors/error.ts";
-import {
-  decidesInstall,
-  detectCommands,
-  detectedFiles,
-  type RootFiles,
-} from "../../machines/detect-commands.ts";
-import type { Recipe, Repository, Salvage, Tip } from "../../machines/repository.ts";
+import type { Repository, Salvage, Tip } from "../../machines/repository.ts";
 import { type DataLayout, entryOf } from "../../storage/data-layout.ts";
 import { Mirror } from "../../storage/mirror.ts";
 import { SalvageArchive } from "../../storage/salvage-archive.ts";
@@ -16,7 +9,7 @@ import type { Forges } from "../forge/index.ts";
 /** A forge may think for a minute before the first byte of a large pack. */
 const stallMs = 2 * 60_000;
 
-/** What the host knows of each repository from its mirror: branches, recipes, salvaged work. */
+/** What the host knows of each repository from its mirror: branches and salvaged work. */
 export class Repositories {
   readonly #layout: DataLayout;
   readonly #access: Forges["gitEnvironment"];
@@ -84,16 +77,5 @@ export class Repositories {
       throw new BerthError("stale-tip", message, { details: { ref, sha } });
     }
     return { ref, sha };
-  }
-
-  async recipe({ resource, commands }: Repository, sha: string): Promise<Recipe> {
-    const mirror = this.mirror(resource);
-    const hash = createHash("sha256");
-    const root: RootFiles = {};
-    for (const { path, object } of await mirror.files(sha)) {
-      if (decidesInstall(path)) hash.update(`${object} ${path}\0`);
-      if (detectedFiles.includes(path)) root[path] = await mirror.text(object);
-    }
-    return { lockfileHash: hash.digest("hex"), ...detectCommands(root, commands) };
   }
 }

@@ -116,7 +116,7 @@ export class Workspaces {
 
   async #arrival({ workspace, target }: Move): Promise<Moved> {
     if (target.sha === workspace.sha) return { ...target, recipe: workspace.recipe };
-    const recipe = await this.#host.repositories.recipe(workspace.repository, target.sha);
+    const recipe = await this.#host.recipes.of(workspace.repository, target.sha);
     return { ...target, recipe };
   }
 
