@@ -65,12 +65,28 @@ export interface Sandbox {
   write(path: string, content: Readable | Buffer, options?: FileOptions): Promise<number>;
 }
 
+export interface RunningSandbox {
+  layer: string;
+  lowers: readonly string[];
+  memoryBytes: number;
+}
+
 /** Every sandbox of one data folder. Calls on one layer take effect in the order made. */
 export interface Sandboxes {
   /** The layer's sandbox: the one that runs, whichever generation booted it, or a new one. */
   wake(spec: SandboxSpec): Promise<Sandbox>;
   /** The layer's sandbox, only if it runs. */
   find(layer: string): Promise<Sandbox | undefined>;
+  /** Whether the layer has a sandbox that has booted and has not ended. */
+  isRunning(layer: string): boolean;
+  /** Whether no command and no background process runs on a layer. It boots nothing. */
+  isQuiet(layer: string): Promise<boolean>;
+  /** How many sandboxes are booting now. */
+  booting(): number;
+  /** The sandboxes that have processes on the host. */
+  list(): Promise<RunningSandbox[]>;
+  /** Clears away dead sandboxes, stray processes and control groups, and says what it did. */
+  audit(): Promise<string[]>;
   /** Ends the sandbox and its mounts, with every write in the layer. Safe to repeat. */
   stop(layer: string): Promise<void>;
   /** Whether anything under a stopped layer's `/workspace` may differ from its snapshot. */

@@ -1,5 +1,5 @@
 import { spawn } from "node:child_process";
-import { closeSync, openSync, readFileSync } from "node:fs";
+import { closeSync, openSync } from "node:fs";
 import { mkdir, readFile, rm, symlink, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -7,6 +7,7 @@ import { BerthError } from "../actors/error.ts";
 import { awaitExit, findProcesses, killProcesses } from "./host-processes.ts";
 import { findProgram, isExecutable, isRootless, runTool, systemPath } from "./host-tools.ts";
 import { layerPaths } from "./layer.ts";
+import { readKernelFile } from "./limits/kernel-files.ts";
 import { type Container, ociSpec } from "./oci-spec.ts";
 
 export interface Runsc {
@@ -121,13 +122,17 @@ export async function startContainer(
   return { ended };
 }
 
-/** Signals gVisor's kernel, the process that runs all of a sandbox's system calls. */
+/** The process that runs all of a sandbox's system calls, once it has started. */
+export function findKernel(bundle: string): number | undefined {
+  return Number(readKernelFile(join(bundle, kernelPidFile))) || undefined;
+}
+
 export function signalKernel(bundle: string, signal: NodeJS.Signals): void {
+  const pid = findKernel(bundle);
   try {
-    const pid = Number(readFileSync(join(bundle, kernelPidFile), "latin1"));
-    if (pid > 0) process.kill(pid, signal);
+    if (pid) process.kill(pid, signal);
   } catch {
-    // It has not started, or has ended, which its connections tell.
+    // It has ended, which its connections tell.
   }
 }
 

@@ -10,12 +10,14 @@ import { ExecLedger } from "./exec-ledger.ts";
 import { socketNames } from "./guest/layout.ts";
 import {
   destroyContainers,
+  findKernel,
   isContainerRunning,
   type Runsc,
   signalKernel,
   startContainer,
 } from "./gvisor-runsc-driver.ts";
 import { layerPaths, prepareLayer } from "./layer.ts";
+import { KernelHoldings } from "./limits/kernel-holdings.ts";
 import type { RootFileSystem } from "./root-file-system.ts";
 import { Suspension } from "./suspension.ts";
 import { listenInFolder } from "./unix-listener.ts";
@@ -45,7 +47,7 @@ const rehearsalDelayMs = 60;
 /** The host's side of one sandbox, from its boot or adoption to its end. */
 export class LiveSandbox {
   readonly client: AgentClient;
-  readonly #bundle: string;
+  readonly bundle: string;
   readonly #link: AgentLink;
   readonly #suspension: Suspension;
   readonly #stopListening: (() => void)[] = [];
@@ -53,7 +55,7 @@ export class LiveSandbox {
 
   private constructor(bundle: string, record: BundleRecord) {
     const ledger = new ExecLedger(layerPaths(record.spec.layer).execIds);
-    this.#bundle = bundle;
+    this.bundle = bundle;
     this.#record = record;
     this.#suspension = new Suspension({
       isQuiet: () => this.client.isQuiet(),
@@ -118,6 +120,11 @@ export class LiveSandbox {
     return this.#link.isClosed;
   }
 
+  get memoryBytes(): number {
+    const pid = findKernel(this.bundle);
+    return pid ? new KernelHoldings(pid).memoryBytes() : 0;
+  }
+
   async isQuiet(): Promise<boolean> {
     return this.isGone || this.#suspension.isSuspended || this.client.isQuiet();
   }
@@ -125,7 +132,7 @@ export class LiveSandbox {
   /** Resolves when the agent of an adopted sandbox has dialled in, or is known to be dead. */
   async awaitAgent(): Promise<void> {
     const watch = setInterval(() => {
-      if (!isContainerRunning(this.#bundle)) this.#link.refuseCalls();
+      if (!isContainerRunning(this.bundle)) this.#link.refuseCalls();
     }, adoptionPollMs);
     await this.#link.settled;
     clearInterval(watch);
@@ -140,7 +147,7 @@ export class LiveSandbox {
 
   async stop(): Promise<void> {
     try {
-      await destroyContainers(this.#bundle, this.isGone ? undefined : () => this.client.shutDown());
+      await destroyContainers(this.bundle, this.isGone ? undefined : () => this.client.shutDown());
     } finally {
       this.#hangUp();
     }
@@ -158,7 +165,7 @@ export class LiveSandbox {
   }
 
   async #listen(egress: Egress): Promise<void> {
-    const sockets = join(this.#bundle, "sockets");
+    const sockets = join(this.bundle, "sockets");
     const proxy = egress.proxyFor(() => this.spec.allowHosts ?? []);
     this.#stopListening.push(
       await listenInFolder(sockets, socketNames.egress, proxy, { allowHalfOpen: true }),
@@ -169,7 +176,7 @@ export class LiveSandbox {
   }
 
   #save(): void {
-    const path = recordPath(this.#bundle);
+    const path = recordPath(this.bundle);
     writeFileSync(`${path}.draft`, JSON.stringify(this.#record));
     renameSync(`${path}.draft`, path);
   }

@@ -1,9 +1,17 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { readdir } from "node:fs/promises";
+import { basename, join, resolve } from "node:path";
 import { BerthError } from "../actors/error.ts";
-import type { Sandbox, Sandboxes, SandboxLog, SandboxSpec, Toolchain } from "./contract.ts";
-import { destroyContainers } from "./gvisor-runsc-driver.ts";
+import type {
+  RunningSandbox,
+  Sandbox,
+  Sandboxes,
+  SandboxLog,
+  SandboxSpec,
+  Toolchain,
+} from "./contract.ts";
+import { destroyContainers, findContainers, isContainerRunning } from "./gvisor-runsc-driver.ts";
 import { isLayerWritten, removeTree, sealLayer } from "./layer.ts";
 import { LiveSandbox, type SandboxHost } from "./live-sandbox.ts";
 
@@ -13,8 +21,9 @@ export class GvisorSandboxes implements Sandboxes {
   readonly #bundles: string;
   readonly #log: SandboxLog | undefined;
   readonly #live = new Map<string, LiveSandbox>();
-  /** The last call on each layer that has calls in flight. */
+  /** The last call on each bundle that has calls in flight. */
   readonly #queues = new Map<string, Promise<unknown>>();
+  #bootingCount = 0;
   #isClosed = false;
 
   constructor(
@@ -42,11 +51,12 @@ export class GvisorSandboxes implements Sandboxes {
       if (running) this.#log?.warn({ layer }, "A sandbox died, and boots again");
       await this.#stop(layer);
       const lowers = spec.lowers?.map((lower) => resolve(lower));
+      this.#bootingCount++;
       const booted = await LiveSandbox.boot(this.#host, this.#bundleOf(layer), {
         ...spec,
         layer,
         lowers,
-      });
+      }).finally(() => this.#bootingCount--);
       this.#live.set(layer, booted);
       return booted.client;
     });
@@ -57,6 +67,34 @@ export class GvisorSandboxes implements Sandboxes {
       const sandbox = this.#live.get(layer);
       return sandbox?.isGone ? undefined : sandbox?.client;
     });
+  }
+
+  isRunning(layer: string): boolean {
+    return this.#live.get(resolve(layer))?.isGone === false;
+  }
+
+  async isQuiet(layer: string): Promise<boolean> {
+    // The question is asked outside the queue, so that a busy guest holds up no stop.
+    const sandbox = await this.#inOrder(layer, async (key) => this.#live.get(key));
+    return (await sandbox?.isQuiet()) ?? true;
+  }
+
+  booting(): number {
+    return this.#bootingCount;
+  }
+
+  async list(): Promise<RunningSandbox[]> {
+    const running = findContainers(this.#bundles);
+    return [...this.#live]
+      .filter(([layer]) => running.has(basename(this.#bundleOf(layer))))
+      .map(([layer, { spec, memoryBytes }]) => ({ layer, lowers: spec.lowers ?? [], memoryBytes }));
+  }
+
+  async audit(): Promise<string[]> {
+    const names = new Set([...findContainers(this.#bundles), ...(await readdir(this.#bundles))]);
+    const bundles = [...names].map((name) => join(this.#bundles, name));
+    const findings = bundles.map((bundle) => this.#enqueue(bundle, () => this.#auditOne(bundle)));
+    return (await Promise.all(findings)).flat();
   }
 
   stop(folder: string): Promise<void> {
@@ -97,6 +135,22 @@ export class GvisorSandboxes implements Sandboxes {
     this.#host.egress.close();
   }
 
+  async #auditOne(bundle: string): Promise<string[]> {
+    const sandbox = [...this.#live.values()].find((live) => live.bundle === bundle);
+    if (!sandbox) {
+      if (!existsSync(bundle) && !isContainerRunning(bundle)) return [];
+      await destroyContainers(bundle);
+      return [`removed the stray sandbox ${basename(bundle)}`];
+    }
+    const { layer } = sandbox.spec;
+    if (!sandbox.isGone && existsSync(layer)) return [];
+    const finding = sandbox.isGone
+      ? "cleared the dead sandbox of"
+      : "stopped the sandbox of missing";
+    await this.#stop(layer);
+    return [`${finding} layer ${basename(layer)}`];
+  }
+
   async #stop(layer: string): Promise<void> {
     const sandbox = this.#live.get(layer);
     if (sandbox) await sandbox.stop();
@@ -108,19 +162,20 @@ export class GvisorSandboxes implements Sandboxes {
     return join(this.#bundles, createHash("sha256").update(layer).digest("hex").slice(0, 20));
   }
 
-  async #inOrder<Result>(
-    folder: string,
-    call: (layer: string) => Promise<Result>,
-  ): Promise<Result> {
+  #inOrder<Result>(folder: string, call: (layer: string) => Promise<Result>): Promise<Result> {
+    const layer = resolve(folder);
+    return this.#enqueue(this.#bundleOf(layer), () => call(layer));
+  }
+
+  async #enqueue<Result>(bundle: string, call: () => Promise<Result>): Promise<Result> {
     if (this.#isClosed) {
       throw new BerthError("sandboxes-closed", "This server is shutting down. Try again shortly.");
     }
-    const layer = resolve(folder);
-    const result = (this.#queues.get(layer) ?? Promise.resolve()).then(() => call(layer));
+    const result = (this.#queues.get(bundle) ?? Promise.resolve()).then(call);
     const settled = Promise.allSettled([result]).then(() => {
-      if (this.#queues.get(layer) === settled) this.#queues.delete(layer);
+      if (this.#queues.get(bundle) === settled) this.#queues.delete(bundle);
     });
-    this.#queues.set(layer, settled);
+    this.#queues.set(bundle, settled);
     return result;
   }
 }

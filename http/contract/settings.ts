@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { maxProvisioningTimeoutMs } from "./limits.ts";
+import { capacitySettings } from "./settings/capacity.ts";
 
 /** In the file, a relative path starts at the file's folder. */
 const path = (description: string) => z.string().min(1).meta({ description, format: "path" });
@@ -24,13 +25,14 @@ export const settings = z.strictObject({
   runsc: path("The path of gVisor's runsc").optional(),
   machines: path("A module of your own machines and steps, to host beside Berth's").optional(),
   githubUrl: z.url().default("https://github.com").describe("Where a bare owner/name is cloned"),
-  spares: z.int().min(0).max(32).default(2).describe("Booted sandboxes kept ready per repository"),
+  spares: z.int().min(0).max(32).default(2).describe("Booted sandboxes kept ready per resident"),
   provisioningTimeoutMs: z
     .int()
     .min(1000)
     .max(maxProvisioningTimeoutMs)
     .default(30 * 60_000)
     .describe("How long a repository's clone, install and build may take in all"),
+  ...capacitySettings,
   logLevel: z.enum(["debug", "info", "warn", "error"]).default("info").describe("What to log"),
   adminToken: token("The bearer that may do everything"),
   operatorToken: token("The bearer that works in threads"),

@@ -64,6 +64,8 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
     "fenced",
     "sandbox-stopped",
     "sandboxes-closed",
+    "memory-pressure",
+    "disk-pressure",
   ],
 };
 

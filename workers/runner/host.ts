@@ -5,6 +5,7 @@ import type { Hold } from "../../storage/backup/hold.ts";
 import type { Claims } from "../../storage/claims.ts";
 import { type DataLayout, entryOf } from "../../storage/data-layout.ts";
 import type { Forges } from "../forge/index.ts";
+import type { Capacity } from "./capacity/index.ts";
 import type { Recipes } from "./recipes.ts";
 import type { Repositories } from "./repositories.ts";
 import type { SpareSpec, Spares } from "./spares.ts";
@@ -17,6 +18,7 @@ export interface Host {
   repositories: Repositories;
   recipes: Recipes;
   spares: Spares;
+  capacity: Capacity;
   claims: Claims;
   hold: Hold;
 }

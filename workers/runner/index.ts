@@ -1,11 +1,13 @@
 import { mkdir, rm } from "node:fs/promises";
+import { basename } from "node:path";
 import type { Logger } from "pino";
 import type { Repository, Snapshot } from "../../machines/repository.ts";
-import { openSandboxes } from "../../sandbox/index.ts";
+import { openSandboxes, type Sandboxes } from "../../sandbox/index.ts";
 import type { Hold } from "../../storage/backup/hold.ts";
 import { Claims } from "../../storage/claims.ts";
 import { dataLayout } from "../../storage/data-layout.ts";
 import { type ForgeOptions, type Forges, openForges } from "../forge/index.ts";
+import { Capacity, type CapacityOptions } from "./capacity/index.ts";
 import { Dependencies } from "./dependencies.ts";
 import { type Host, specOver } from "./host.ts";
 import { Provisioner } from "./provisioner.ts";
@@ -16,7 +18,7 @@ import { Spares } from "./spares.ts";
 import { WorkspaceGate } from "./workspace-gate.ts";
 import { Workspaces } from "./workspaces.ts";
 
-export interface RunnerOptions extends ForgeOptions {
+export interface RunnerOptions extends CapacityOptions, ForgeOptions {
   data: string;
   runsc?: string;
   spares: number;
@@ -32,7 +34,13 @@ export interface Runner {
   dependencies: Dependencies;
   workspaces: Workspaces;
   gate: WorkspaceGate;
-  keepSpares(repository: Repository, snapshot: Snapshot): Promise<void>;
+  capacity: Capacity;
+  sandboxes: Pick<Sandboxes, "list" | "audit" | "isQuiet">;
+  /** Returns at once. Spares that are dead, or on another snapshot, are replaced. */
+  keepSpares(repository: Repository, snapshot: Snapshot, residents?: number): void;
+  dropSpares(resource: string): Promise<void>;
+  /** Removes the layers that are neither claimed nor spare, and answers their names. */
+  sweepLayers(): Promise<string[]>;
   readySpares(resource: string): number;
   /** Removes the spares. Workspaces' sandboxes run on, for the next generation. */
   close(): Promise<void>;
@@ -48,15 +56,29 @@ export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Ru
   const forges = await openForges(options);
   const sandboxes = await openSandboxes({ folder: layout.sandboxes, runsc, log });
   const repositories = new Repositories(layout, forges);
-  const spares = new Spares(sandboxes, layout.layers, options.spares, log);
+  const capacity = new Capacity(layout, options);
+  const spares = new Spares(sandboxes, layout.layers, log, () => capacity.hasMemoryForSpare());
   const recipes = new Recipes(repositories, sandboxes);
   const claims = new Claims(layout);
-  const host: Host = { layout, forges, sandboxes, repositories, recipes, spares, claims, hold };
+  const host: Host = {
+    layout,
+    forges,
+    sandboxes,
+    repositories,
+    recipes,
+    spares,
+    capacity,
+    claims,
+    hold,
+  };
   const gate = new WorkspaceGate(host);
 
-  const swept = Promise.all(claims.unclaimedLayers().map((layer) => sandboxes.remove(layer))).catch(
-    (err) => log.warn({ err }, "An old spare could not be removed"),
-  );
+  async function sweepLayers(): Promise<string[]> {
+    const litter = claims.unclaimedLayers().filter((layer) => !spares.holds(layer));
+    await Promise.all(litter.map((layer) => sandboxes.remove(layer)));
+    return litter.map((layer) => basename(layer));
+  }
+  const swept = sweepLayers().catch((err) => log.warn({ err }, "An old spare was not removed"));
 
   return {
     forges,
@@ -66,8 +88,14 @@ export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Ru
     dependencies: new Dependencies(host, gate),
     workspaces: new Workspaces(host, gate),
     gate,
-    keepSpares: (repository, snapshot) =>
-      spares.keep(repository.resource, specOver(host, repository, snapshot)),
+    capacity,
+    sandboxes,
+    keepSpares(repository, snapshot, residents = repository.residents) {
+      const spec = specOver(host, repository, snapshot);
+      spares.keep(repository.resource, spec, options.spares * residents);
+    },
+    dropSpares: (resource) => spares.drop(resource),
+    sweepLayers,
     readySpares: (resource) => spares.ready(resource),
     async close() {
       await Promise.all([swept, spares.close()]);

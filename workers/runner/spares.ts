@@ -1,8 +1,11 @@
 import { randomBytes } from "node:crypto";
+import { readdirSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import type { Sandboxes, SandboxSpec } from "../../sandbox/contract.ts";
+import { entryOf } from "../../storage/data-layout.ts";
 
 /** A sandbox's spec, but for its layer. */
 export type SpareSpec = Omit<SandboxSpec, "layer">;
@@ -14,82 +17,137 @@ interface Spare {
 
 interface Pool {
   spec: SpareSpec;
+  count: number;
   spares: Spare[];
-  refill?: NodeJS.Timeout;
+  /** A boot failed. The next attach or `keep` tries again. */
+  isStalled: boolean;
 }
 
-/** A boot takes a core, so it waits until the attach that took a spare has had its first answer. */
+/** A boot takes a core, so it waits until the last attach has had its first answer. */
 const refillDelayMs = 100;
+
+/** How long the taker of a layer has to claim it, before it counts as litter. */
+const claimLimitMs = 60_000;
+
+const layerPrefix = (folder: string, resource: string): string => `${entryOf(folder, resource)}@`;
+
+/** The layers of a repository's workspaces and spares. */
+export function layersOf(folder: string, resource: string): string[] {
+  return readdirSync(folder)
+    .map((name) => join(folder, name))
+    .filter((layer) => layer.startsWith(layerPrefix(folder, resource)));
+}
 
 /** Sandboxes that are booted on an empty layer over a repository's snapshot, ahead of need. */
 export class Spares {
   readonly #pools = new Map<string, Pool>();
+  readonly #taken = new Set<string>();
+  readonly #removals = new Set<Promise<void>>();
   readonly #sandboxes: Sandboxes;
   readonly #folder: string;
-  readonly #count: number;
   readonly #log: Logger;
+  readonly #hasRoom: () => boolean;
+  #refillAt = 0;
+  #isFilling = false;
   #isClosed = false;
 
-  constructor(sandboxes: Sandboxes, folder: string, count: number, log: Logger) {
+  constructor(sandboxes: Sandboxes, folder: string, log: Logger, hasRoom: () => boolean) {
     this.#sandboxes = sandboxes;
     this.#folder = folder;
-    this.#count = count;
     this.#log = log;
+    this.#hasRoom = hasRoom;
   }
 
-  /** Keeps spares for a repository from now on. Resolves once the first ones are up. */
-  async keep(resource: string, spec: SpareSpec): Promise<void> {
-    if (this.#isClosed || this.#pools.has(resource)) return;
-    const pool: Pool = { spec, spares: [] };
-    this.#pools.set(resource, pool);
-    await this.#fill(resource, pool);
+  /** Keeps that many from now on, in place of any that are dead or have another spec. */
+  keep(resource: string, spec: SpareSpec, count = 0): void {
+    if (this.#isClosed) return;
+    const old = this.#pools.get(resource);
+    const isUsable = ({ layer, isReady }: Spare): boolean =>
+      isDeepStrictEqual(old?.spec, spec) && (!isReady || this.#sandboxes.isRunning(layer));
+    const spares = old?.spares.filter(isUsable).slice(0, count) ?? [];
+    this.#pools.set(resource, { spec, count, spares, isStalled: false });
+    for (const spare of old?.spares ?? []) if (!spares.includes(spare)) this.#discard(spare);
+    void this.#fill();
   }
 
   ready(resource: string): number {
-    return this.#pools.get(resource)?.spares.filter((spare) => spare.isReady).length ?? 0;
+    const spares = this.#pools.get(resource)?.spares ?? [];
+    return spares.filter(({ layer, isReady }) => isReady && this.#sandboxes.isRunning(layer))
+      .length;
   }
 
   /** An unused layer over that snapshot: a spare's if there is one, even one that still boots. */
   take(resource: string, spec: SpareSpec): string {
     const pool = this.#pools.get(resource);
-    if (!pool || !isDeepStrictEqual(pool.spec, spec)) return this.#newLayer();
-    clearTimeout(pool.refill);
-    pool.refill = setTimeout(() => void this.#fill(resource, pool), refillDelayMs);
-    return pool.spares.shift()?.layer ?? this.#newLayer();
+    const spare = pool && isDeepStrictEqual(pool.spec, spec) ? pool.spares.shift() : undefined;
+    const layer = spare?.layer ?? this.#newLayer(resource);
+    this.#taken.add(layer);
+    setTimeout(() => this.#taken.delete(layer), claimLimitMs).unref();
+    if (pool) pool.isStalled = false;
+    this.#refillAt = performance.now() + refillDelayMs;
+    void this.#fill();
+    return layer;
+  }
+
+  /** Whether a layer is a spare, or was taken so lately that its claim may be on its way. */
+  holds(layer: string): boolean {
+    const spares = [...this.#pools.values()].flatMap((pool) => pool.spares);
+    return this.#taken.has(layer) || spares.some((spare) => spare.layer === layer);
   }
 
   async drop(resource: string): Promise<void> {
-    const pool = this.#pools.get(resource);
-    if (!pool) return;
+    for (const spare of this.#pools.get(resource)?.spares ?? []) this.#discard(spare);
     this.#pools.delete(resource);
-    clearTimeout(pool.refill);
-    await Promise.all(pool.spares.splice(0).map(({ layer }) => this.#sandboxes.remove(layer)));
+    await Promise.all(this.#removals);
   }
 
   async close(): Promise<void> {
     this.#isClosed = true;
     await Promise.all([...this.#pools.keys()].map((resource) => this.drop(resource)));
+    await Promise.all(this.#removals);
   }
 
-  /** One boot at a time. After one that fails, the next attach tries again. */
-  async #fill(resource: string, pool: Pool): Promise<void> {
-    while (this.#pools.get(resource) === pool && pool.spares.length < this.#count) {
-      const layer = this.#newLayer();
-      const spare = { layer, isReady: false };
-      pool.spares.push(spare);
-      try {
-        await this.#sandboxes.wake({ ...pool.spec, layer });
-        spare.isReady = true;
-      } catch (error) {
-        this.#log.warn({ err: error, resource }, "A spare sandbox did not boot");
-        if (!pool.spares.includes(spare)) return;
-        pool.spares = pool.spares.filter((other) => other !== spare);
-        return this.#sandboxes.remove(layer).catch((err) => this.#log.warn({ err, layer }));
-      }
+  /** One boot at a time on the whole host, for the pool that has the fewest. */
+  async #fill(): Promise<void> {
+    if (this.#isFilling) return;
+    this.#isFilling = true;
+    for (;;) {
+      const [neediest] = [...this.#pools]
+        .filter(([, { spares, count, isStalled }]) => spares.length < count && !isStalled)
+        .sort(([, a], [, b]) => a.spares.length - b.spares.length);
+      if (!neediest || !this.#hasRoom()) break;
+      const isWanted = performance.now() < this.#refillAt || this.#sandboxes.booting() > 0;
+      if (isWanted) await sleep(refillDelayMs, undefined, { ref: false });
+      else await this.#boot(...neediest);
+    }
+    this.#isFilling = false;
+  }
+
+  async #boot(resource: string, { spec, spares }: Pool): Promise<void> {
+    const spare = { layer: this.#newLayer(resource), isReady: false };
+    spares.push(spare);
+    try {
+      await this.#sandboxes.wake({ ...spec, layer: spare.layer });
+      spare.isReady = true;
+    } catch (error) {
+      const pool = this.#pools.get(resource);
+      if (!pool?.spares.includes(spare)) return;
+      this.#log.warn({ err: error, resource }, "A spare sandbox did not boot");
+      pool.spares = pool.spares.filter((other) => other !== spare);
+      pool.isStalled = true;
+      this.#discard(spare);
     }
   }
 
-  #newLayer(): string {
-    return join(this.#folder, randomBytes(8).toString("hex"));
+  #discard({ layer }: Spare): void {
+    const removal = this.#sandboxes
+      .remove(layer)
+      .catch((err) => this.#log.warn({ err, layer }, "A spare could not be removed"))
+      .finally(() => this.#removals.delete(removal));
+    this.#removals.add(removal);
+  }
+
+  #newLayer(resource: string): string {
+    return layerPrefix(this.#folder, resource) + randomBytes(8).toString("hex");
   }
 }
