@@ -143,6 +143,20 @@ export type StepHandler<Input = any, Output = unknown> = (
 /** Handlers by the top-level machine's name, then by `src`. */
 export type StepHandlers = Record<string, Record<string, StepHandler>>;
 
+/** One committed turn of an actor. */
+export interface Change {
+  view: ActorView;
+  /** Absent for a new actor. */
+  previous?: ActorView;
+  /** The type of the event. */
+  cause: string;
+  /** Whether it now waits for a step. */
+  isWorking: boolean;
+}
+
+/** By machine. One is called after each commit, before any step starts. It may miss a crash's last. */
+export type Observers = ReadonlyMap<string, (change: Change) => void>;
+
 /** XState's persisted snapshot. */
 export interface StoredSnapshot {
   value: StateValue;

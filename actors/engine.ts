@@ -1,4 +1,4 @@
-import type { Address, Log, StepHandler } from "./api.ts";
+import type { Address, Log, Observers, StepHandler } from "./api.ts";
 import type { Catalog } from "./catalog.ts";
 import { Committer } from "./committer.ts";
 import { Relay } from "./effects/relay.ts";
@@ -10,7 +10,7 @@ import { runBatch } from "./mail/batch.ts";
 import { Mailboxes } from "./mail/mailboxes.ts";
 import type { Cancel, Clock, Evaluator, Queue, Store } from "./ports.ts";
 import { RecordCache } from "./record-cache.ts";
-import type { Changes, Effect, Revision } from "./records.ts";
+import { type Changes, type Effect, type Revision, type Turn, toChange } from "./records.ts";
 import { Watchers } from "./watchers.ts";
 
 export interface EngineParts {
@@ -25,6 +25,7 @@ export interface EngineParts {
   random(): number;
   limits: Limits;
   log: Log;
+  observers?: Observers;
 }
 
 /** An idle actor leaves memory after one to two of these. */
@@ -121,8 +122,18 @@ export class Engine {
     this.#relay.apply(changes);
     for (const { address, turn } of changes.turns) {
       const key = addressKey(address);
+      this.#observe(address, key, turn);
       this.#cache.set(key, turn.record);
       this.watchers.notify(key, turn.record);
+    }
+  }
+
+  #observe(address: Address, key: string, turn: Turn): void {
+    const { observers, log } = this.#parts;
+    try {
+      observers?.get(address.machine)?.(toChange(address, turn, this.#cache.get(key)));
+    } catch (err) {
+      log.error({ err, ...address }, "An observer failed.");
     }
   }
 

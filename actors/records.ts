@@ -1,4 +1,4 @@
-import type { ActorView, Address } from "./api.ts";
+import type { ActorView, Address, Change } from "./api.ts";
 import type { Failure } from "./error.ts";
 
 // Machines' data is JSON text here, so that only the thread that needs it pays to parse it.
@@ -93,6 +93,15 @@ export interface Changes {
 
 export function toView<Context>({ machine, id }: Address, revision: Revision): ActorView<Context> {
   return { machine, id, seq: revision.seq, ...JSON.parse(revision.view), updatedAt: revision.at };
+}
+
+export function toChange(address: Address, { record, event }: Turn, before?: Revision): Change {
+  return {
+    view: toView(address, record),
+    previous: before && toView(address, before),
+    cause: JSON.parse(event).type,
+    isWorking: JSON.parse(record.internals).steps.length > 0,
+  };
 }
 
 export const stateLabel = (path: string): string => `state:${path}`;

@@ -1,5 +1,5 @@
 import { BerthError } from "../actors/error.ts";
-import { readDocument, readEvents } from "./client/replies.ts";
+import { readBytes, readDocument, readEvents } from "./client/replies.ts";
 import { type Server, send } from "./client/transport.ts";
 import type { Operation } from "./contract/operation.ts";
 import {
@@ -60,6 +60,7 @@ export function createClient({ url, token }: ClientOptions): Client {
     name,
     (input: object = {}, { signal }: CallOptions = {}) => {
       const request = () => send(server, operation, input, signal);
+      if (operation.reply === "bytes") return readBytes(request, operation);
       return operation.reply === "stream"
         ? readEvents(request, lastEvents[name as StreamName])
         : readDocument(request);

@@ -1,40 +1,52 @@
 import { pathToFileURL } from "node:url";
+import { machines } from "../machines/index.ts";
 import { Hold } from "../storage/backup/hold.ts";
 import { Bindings } from "./bindings.ts";
 import { Residents } from "./residents.ts";
 import { openRunner, type Runner, type RunnerOptions } from "./runner/index.ts";
 import { assemble, type StoredActors } from "./runtime/assemble.ts";
 import { loadMachines } from "./runtime/load-catalog.ts";
+import { type SalvageOptions, Salvages } from "./salvages.ts";
 import type { Fleet } from "./steps/fleet.ts";
 import { steps } from "./steps/index.ts";
+import { Telemetry } from "./telemetry/index.ts";
+import type { Metrics } from "./telemetry/metrics.ts";
+import type { Traces } from "./telemetry/traces.ts";
 import { Upkeep } from "./threads/upkeep.ts";
 
 /** All that the operations work with. */
 export interface Services extends Fleet {
   actors: StoredActors;
   runner: Runner;
+  salvages: Salvages;
+  traces: Traces;
+  metrics: Metrics;
   /** Leaves running steps and commands for the next generation. */
   close(): Promise<void>;
 }
 
 export async function openServices(
-  options: RunnerOptions & { redisUrl?: string; machines?: string },
+  options: RunnerOptions & SalvageOptions & { redisUrl?: string; machines?: string },
 ): Promise<Services> {
   const { data, redisUrl, log } = options;
   const hosted = options.machines && pathToFileURL(options.machines).href;
   let opened: Runner | undefined;
   const hold = new Hold(data);
+  const telemetry = new Telemetry(options);
+  const salvages = new Salvages(() => (opened as Runner).repositories, hold, options);
+  const expireSalvages = (): Promise<string[]> => salvages.expire();
   const opening = assemble(
     {
       data,
       redisUrl,
       log,
       machines: [new URL("../machines/index.js", import.meta.url), ...(hosted ? [hosted] : [])],
+      observers: telemetry.observers(Object.keys(machines)),
       async steps() {
         opened = await openRunner(options, hold);
         return {
           ...(hosted && (await loadMachines(hosted)).steps),
-          ...steps(opened, fleet),
+          ...telemetry.instrument(steps(opened, fleet)),
         };
       },
     },
@@ -42,6 +54,7 @@ export async function openServices(
   );
   const fleet: Promise<Fleet> = opening.then((actors) => ({
     residents: new Residents(actors),
+    expireSalvages,
     bindings: new Bindings(actors),
     upkeep: new Upkeep(),
   }));
@@ -63,9 +76,13 @@ export async function openServices(
     bindings,
     upkeep,
     runner,
+    salvages,
+    expireSalvages,
+    traces: telemetry.traces,
+    metrics: telemetry.metrics,
     async close() {
       await actors.close();
-      await runner.close();
+      await Promise.all([runner.close(), telemetry.traces.close()]);
     },
   };
 }

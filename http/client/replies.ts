@@ -1,6 +1,7 @@
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import { BerthError } from "../../actors/error.ts";
 import { errorBody } from "../contract/fields.ts";
+import type { Operation } from "../contract/operation.ts";
 import { connectionLost, type Reply } from "./transport.ts";
 
 type Document = Record<string, unknown>;
@@ -16,16 +17,13 @@ export async function* readEvents(
   lastEvent: string,
 ): AsyncIterable<Document> {
   const reply = await request();
-  if (!reply.isEventStream) {
-    await documentOf(reply);
-    throw notBerth(reply);
-  }
+  await expectType(reply, "text/event-stream");
   const messages: EventSourceMessage[] = [];
   const parser = createParser({ onEvent: (message) => messages.push(message) });
   let whole = false;
   try {
     // Reading on to the body's end, past the last event, frees the connection for the next call.
-    for await (const text of reply.text) {
+    for await (const text of reply.text()) {
       parser.feed(text);
       for (const { data } of messages.splice(0)) {
         const event = parse(data, reply);
@@ -39,9 +37,26 @@ export async function* readEvents(
   if (!whole) throw connectionLost(reply.origin);
 }
 
+/** The body of a `bytes` reply. */
+export async function* readBytes(
+  request: () => Promise<Reply>,
+  { mediaType = "" }: Operation,
+): AsyncIterable<Uint8Array> {
+  const reply = await request();
+  await expectType(reply, mediaType);
+  yield* reply.bytes();
+}
+
+/** Any other reply is a refusal, or not Berth's. */
+async function expectType(reply: Reply, mediaType: string): Promise<void> {
+  if (reply.status === 200 && reply.mediaType.startsWith(mediaType)) return;
+  await documentOf(reply);
+  throw notBerth(reply);
+}
+
 async function documentOf(reply: Reply): Promise<Document> {
   let body = "";
-  for await (const text of reply.text) body += text;
+  for await (const text of reply.text()) body += text;
   if (reply.status === 200 && /^ +$/.test(body)) throw connectionLost(reply.origin);
   const document = parse(body, reply);
   if (reply.status >= 300) throw notBerth(reply);

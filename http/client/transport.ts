@@ -13,9 +13,10 @@ export interface Server {
 export interface Reply {
   origin: string;
   status: number;
-  isEventStream: boolean;
-  /** The body, read from the socket only as fast as it is consumed. */
-  text: AsyncIterable<string>;
+  mediaType: string;
+  /** The body, in one form or the other, read from the socket only as fast as it is consumed. */
+  text(): AsyncIterable<string>;
+  bytes(): AsyncIterable<Uint8Array>;
 }
 
 /**
@@ -24,7 +25,7 @@ export interface Reply {
  */
 export async function send(
   server: Server,
-  { method, path, reply }: Operation,
+  { method, path, reply, mediaType = "application/json" }: Operation,
   input: object,
   signal: AbortSignal | undefined,
 ): Promise<Reply> {
@@ -32,7 +33,7 @@ export async function send(
   if (method === "GET") url.search = query(input);
   const body = method === "POST" ? JSON.stringify(input) : undefined;
   const headers = {
-    accept: reply === "stream" ? "text/event-stream" : "application/json",
+    accept: reply === "stream" ? "text/event-stream" : mediaType,
     ...(server.token && { authorization: `Bearer ${server.token}` }),
     ...(body && { "content-type": "application/json" }),
   };
@@ -47,8 +48,9 @@ export async function send(
   return {
     origin: url.origin,
     status: response.statusCode ?? 0,
-    isEventStream: response.headers["content-type"]?.startsWith("text/event-stream") ?? false,
-    text: textOf(response, url.origin, signal),
+    mediaType: response.headers["content-type"] ?? "",
+    text: () => bodyOf(response.setEncoding("utf8"), url.origin, signal),
+    bytes: () => bodyOf(response, url.origin, signal),
   };
 }
 
@@ -88,13 +90,13 @@ function unreachable(origin: string, cause: NodeJS.ErrnoException): BerthError {
   );
 }
 
-async function* textOf(
+async function* bodyOf<Chunk>(
   response: IncomingMessage,
   origin: string,
   signal: AbortSignal | undefined,
-): AsyncIterable<string> {
+): AsyncIterable<Chunk> {
   try {
-    yield* response.setEncoding("utf8");
+    yield* response;
   } catch (cause) {
     signal?.throwIfAborted();
     throw connectionLost(origin, cause);

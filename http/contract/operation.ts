@@ -1,4 +1,4 @@
-import type { z } from "zod";
+import { z } from "zod";
 
 export const scopes = ["admin", "operator", "read", "drain"] as const;
 export type Scope = (typeof scopes)[number];
@@ -9,8 +9,12 @@ export type Scope = (typeof scopes)[number];
  * - `slow`: one document, after spaces that keep the connection alive. Once the first space is
  *   sent the status is 200, and a failure arrives as the document.
  * - `stream`: server-sent events, each one document. A failure is the event `error`.
+ * - `bytes`: a body of the operation's `mediaType`. A failure midway breaks the connection.
  */
-export type Reply = "json" | "slow" | "stream";
+export type Reply = "json" | "slow" | "stream" | "bytes";
+
+/** The `output` of a `bytes` reply: one chunk of its body. */
+export const bytes = z.custom<Uint8Array>().meta({ type: "string", format: "binary" });
 
 /** One call of the API. The route, the OpenAPI entry, the client and the CLI derive from it. */
 export interface Operation {
@@ -23,6 +27,7 @@ export interface Operation {
   input: z.ZodObject;
   output: z.ZodType;
   reply: Reply;
+  mediaType?: string;
   /** For a `slow` call that answers 200 even when it fails: what its failures also carry. */
   failsWith?: Record<string, unknown>;
   /** The status of success, where it is not 200. */

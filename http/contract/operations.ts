@@ -1,9 +1,11 @@
 import { z } from "zod";
 import { actor, actors, discard, events, failures, retry, send, wait } from "./actors.ts";
 import { backup } from "./backup.ts";
+import { metrics } from "./metrics.ts";
 import { operation } from "./operation.ts";
 import { offboard, onboard, progress, residents, status } from "./repositories.ts";
-import { attach, detach, salvages, threads } from "./threads.ts";
+import { exportSalvage, salvages } from "./salvage.ts";
+import { attach, detach, threads } from "./threads.ts";
 import { exec, execStream, kill, read, write } from "./workspaces.ts";
 
 const healthz = operation({
@@ -31,6 +33,7 @@ export const operations = {
   detach,
   threads,
   salvages,
+  exportSalvage,
   exec,
   execStream,
   kill,
@@ -45,6 +48,7 @@ export const operations = {
   retry,
   discard,
   backup,
+  metrics,
 };
 
 export type Operations = typeof operations;
@@ -57,6 +61,8 @@ export type CheckedInput<Name extends OperationName> = z.output<Operations[Name]
 /** The answer, or one event of a stream. */
 export type Output<Name extends OperationName> = z.output<Operations[Name]["output"]>;
 
-export type Answer<Name extends OperationName> = Operations[Name]["reply"] extends "stream"
+export type Answer<Name extends OperationName> = Operations[Name]["reply"] extends
+  | "stream"
+  | "bytes"
   ? AsyncIterable<Output<Name>>
   : Promise<Output<Name>>;

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { ref, resource, sha, threadKey } from "./fields.ts";
 import { operation } from "./operation.ts";
+import { leftBehind, salvageId } from "./salvage.ts";
 
 /** What every call on a thread carries. */
 export const threadCall = z.object({
@@ -9,12 +10,6 @@ export const threadCall = z.object({
   runId: z.string().min(1).max(256).optional().describe("The caller's run"),
   fence: z.int().min(0).optional().describe("A rising number; a lower one is refused"),
 });
-
-const salvageId = z
-  .string()
-  .regex(/^[0-9a-f]{16}$/, { error: "must be an id that came back as `salvaged`" });
-
-const leftBehind = z.object({ uncommittedChanges: z.int(), unpushedCommits: z.int() }).optional();
 
 export const attach = operation({
   method: "POST",
@@ -85,27 +80,5 @@ export const threads = operation({
       }),
     ),
     next: z.string().optional(),
-  }),
-});
-
-export const salvages = operation({
-  method: "GET",
-  path: "/salvages",
-  scope: "read",
-  summary: "List a repository's salvaged work, newest first, even after its offboard",
-  reply: "json",
-  input: z.object({ resource }),
-  output: z.object({
-    salvages: z.array(
-      z.object({
-        id: z.string(),
-        resource: z.string(),
-        threadKey: z.string(),
-        ref: z.string(),
-        sha: z.string(),
-        leftBehind,
-        createdAt: z.iso.datetime(),
-      }),
-    ),
   }),
 });

@@ -3,7 +3,9 @@ import type { Output } from "../contract/operations.ts";
 import { actors } from "./actors.ts";
 import { backup } from "./backup.ts";
 import type { Handlers } from "./handler.ts";
+import { metrics } from "./metrics.ts";
 import { repositories } from "./repositories.ts";
+import { salvage } from "./salvage.ts";
 import { threads } from "./threads.ts";
 import { workspaces } from "./workspaces.ts";
 
@@ -18,4 +20,6 @@ export const handlers: Handlers = {
   ...workspaces,
   ...actors,
   ...backup,
+  ...salvage,
+  ...metrics,
 };

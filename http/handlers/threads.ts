@@ -9,7 +9,7 @@ import type { Repositories } from "../../workers/runner/repositories.ts";
 import type { Output } from "../contract/operations.ts";
 import type { Handlers } from "./handler.ts";
 
-export const threads: Handlers<"attach" | "detach" | "threads" | "salvages"> = {
+export const threads: Handlers<"attach" | "detach" | "threads"> = {
   async attach({ resource, threadKey, sha, ...request }, { residents, bindings, runner }) {
     const startedAt = performance.now();
     await residents.get(resource);
@@ -62,12 +62,6 @@ export const threads: Handlers<"attach" | "detach" | "threads" | "salvages"> = {
     const views = await bindings.page({ resource, after });
     const next = views.length === threadsPerPage ? views.at(-1)?.id : undefined;
     return { threads: views.map(describe), next };
-  },
-
-  async salvages({ resource }, { runner }) {
-    const found = await runner.repositories.archive(resource).list();
-    const salvages = found.map(({ bases: _, ...salvage }) => salvage);
-    return { salvages: salvages.sort((a, b) => b.createdAt.localeCompare(a.createdAt)) };
   },
 };
 

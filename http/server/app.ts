@@ -8,6 +8,8 @@ import type { Settings } from "../contract/settings.ts";
 import type { Call } from "../handlers/handler.ts";
 import { build, handlers } from "../handlers/index.ts";
 import { authorizer } from "./bearers.ts";
+import { bytesReply } from "./bytes-reply.ts";
+import { CallTimer } from "./call-timer.ts";
 import { bodyOf, statusOf } from "./errors.ts";
 import { inputOf } from "./input.ts";
 import { type Explain, slowReply, streamReply } from "./replies.ts";
@@ -22,16 +24,27 @@ export function createApp(services: Services, settings: Settings, log: Logger): 
     (thrown) => {
       const failure = toFailure(thrown);
       const isOurs = statusOf(failure) === 500 && !c.req.raw.signal.aborted;
-      if (isOurs) log.error({ err: thrown, path: c.req.path }, "A call failed");
+      if (isOurs) log.error({ event: "call", err: thrown, path: c.req.path }, "A call failed");
       return failure;
     };
 
   for (const [name, operation] of Object.entries(operations) as [OperationName, Operation][]) {
     const handler = handlers[name] as (input: unknown, call: Call) => never;
     app.on(operation.method, operation.path, async (c) => {
-      if (operation.scope !== "open") authorize(c.req.header("authorization"), operation.scope);
-      const input = await inputOf(operation, c);
-      const answer = handler(input, { request: c.req.raw, settings, ...services });
+      const timer = new CallTimer(services.metrics, name, c.req.raw);
+      let answer: never;
+      try {
+        if (operation.scope !== "open") authorize(c.req.header("authorization"), operation.scope);
+        const input = await inputOf(operation, c);
+        answer = timer.watch(
+          handler(input, { request: c.req.raw, settings, ...services }),
+          operation.status,
+        );
+      } catch (thrown) {
+        timer.fail(thrown);
+        throw thrown;
+      }
+      if (operation.reply === "bytes") return bytesReply(c, operation, answer, explainer(c));
       if (operation.reply === "slow") return slowReply(c, operation, answer, explainer(c));
       if (operation.reply === "stream") return streamReply(c, answer, explainer(c));
       return c.json(await answer, operation.status ?? 200);

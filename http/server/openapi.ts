@@ -7,6 +7,7 @@ const replies = {
   json: "The answer.",
   slow: "The answer. A long call sends spaces first, and then a failure too has status 200.",
   stream: "Server-sent events, each with one such document. A failure is the event `error`.",
+  bytes: "The content. A failure midway breaks the connection.",
 };
 
 export function openApiDocument(version: string): object {
@@ -21,7 +22,8 @@ export function openApiDocument(version: string): object {
 
 function routeOf(operationId: string, operation: Operation): RouteConfig {
   const { method, path, scope, summary, input, output, reply, status = 200 } = operation;
-  const type = reply === "stream" ? "text/event-stream" : "application/json";
+  const type =
+    reply === "stream" ? "text/event-stream" : (operation.mediaType ?? "application/json");
   return {
     operationId,
     method: method === "GET" ? "get" : "post",

@@ -15,6 +15,7 @@ describe("bearers", () => {
     operator: [
       "status",
       "attach",
+      "exportSalvage",
       "detach",
       "exec",
       "execStream",
@@ -24,7 +25,7 @@ describe("bearers", () => {
       "send",
       "wait",
     ],
-    read: ["residents", "threads", "salvages", "actor", "actors", "events", "failures"],
+    read: ["residents", "threads", "salvages", "metrics", "actor", "actors", "events", "failures"],
   };
   const guarded = Object.entries(scopes).flatMap(([scope, names]) =>
     names.map((name) => [name, scope]),

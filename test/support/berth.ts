@@ -127,7 +127,8 @@ export async function startBerth({
         headers: token === null ? {} : { authorization: `Bearer ${token}` },
         body: typeof body === "string" ? body : JSON.stringify(body),
       });
-      return { status: response.status, body: JSON.parse(await response.text()) };
+      const isJson = response.headers.get("content-type")?.startsWith("application/json");
+      return { status: response.status, body: await (isJson ? response.json() : response.text()) };
     },
 
     /** The status, once the repository is warm or down. */

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import type { Actors, Log, StepHandlers } from "../../actors/api.ts";
+import type { Actors, Log, Observers, StepHandlers } from "../../actors/api.ts";
 import { bindHandlers } from "../../actors/effects/handlers.ts";
 import { BerthError } from "../../actors/error.ts";
 import { checkCount } from "../../actors/input.ts";
@@ -44,8 +44,11 @@ const consoleLog: Log = {
 };
 
 /** Joins the runtime to libSQL, BullMQ and piscina. If it fails, nothing is left open. */
-export async function assemble(options: OpenActorsOptions, hold?: Hold): Promise<StoredActors> {
-  const { steps = {}, redisUrl, log = consoleLog } = options;
+export async function assemble(
+  options: OpenActorsOptions & { observers?: Observers },
+  hold?: Hold,
+): Promise<StoredActors> {
+  const { steps = {}, redisUrl, observers, log = consoleLog } = options;
   const data = resolve(options.data);
   const limits = resolveLimits(options.limits ?? {});
   const modules = [options.machines].flat().map((module) => toUrl(String(module)));
@@ -78,7 +81,7 @@ export async function assemble(options: OpenActorsOptions, hold?: Hold): Promise
     const handlers = bindHandlers(catalog, typeof steps === "function" ? await steps() : steps);
     // As late as it can be: once newer versions are recorded, the previous release cannot start.
     const store = await openStore(database, versions);
-    const parts = { catalog, handlers, store, queue, evaluator, limits, log };
+    const parts = { catalog, handlers, store, queue, evaluator, limits, log, observers };
     const runtime = own(await startRuntime({ ...parts, clock: systemClock, random: Math.random }));
     const backups = own(new Backups(data, database, hold));
     let closed: Promise<void> | undefined;

@@ -7,4 +7,6 @@ export interface Fleet {
   residents: Residents;
   bindings: Bindings;
   upkeep: Upkeep;
+  /** Removes the salvaged work whose time is up, and answers its ids. */
+  expireSalvages(): Promise<string[]>;
 }

@@ -1,0 +1,25 @@
+import type { StateValue } from "xstate";
+import type { Address } from "../../actors/index.ts";
+
+/** What an actor stands for, under the names that logs and the API use. */
+export interface Subject {
+  machine: string;
+  resource?: string;
+  resident?: number;
+  threadKey?: string;
+}
+
+export function subjectOf({ machine, id }: Address): Subject {
+  const [, resource, rest] = /^(repo:[\w.-]+\/[\w.-]+)(?:.(.+))?$/.exec(id) ?? [];
+  return machine === "resident"
+    ? { machine, resource, resident: Number(rest ?? 1) }
+    : { machine, resource, threadKey: rest };
+}
+
+/** `a.b` for a nested state, and `a.b c.d` for parallel ones. */
+export function pathOf(value: StateValue | undefined): string {
+  if (typeof value !== "object") return value ?? "";
+  return Object.entries(value)
+    .map(([name, inner]) => [name, pathOf(inner)].filter(Boolean).join("."))
+    .join(" ");
+}
