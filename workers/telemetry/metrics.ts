@@ -55,9 +55,9 @@ export class Metrics {
   text(readings: Reading[]): Promise<string> {
     const scrape = Registry.merge([this.#registry]);
     for (const { name, help, values } of readings) {
-      const labelNames = Object.keys(values[0]?.[0] ?? {});
+      if (!values[0]) continue;
+      const labelNames = Object.keys(values[0][0]);
       const gauge = new Gauge({ name, help, labelNames, registers: [scrape] });
-      gauge.remove();
       for (const [labels, value] of values) gauge.set(labels, value);
     }
     return scrape.metrics();

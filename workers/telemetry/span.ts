@@ -26,6 +26,13 @@ export function newSpan(step: string, attempt = 1): Span {
   return { step, attempt, startedAt, durationMs: null, outcome: "running" };
 }
 
+/** Adds a span for work that is reported only if it succeeds. The returned function ends it. */
+export function startSpan(spans: Span[], step: string): () => void {
+  const [span, startMs] = [newSpan(step), performance.now()];
+  spans.push(span);
+  return () => void Object.assign(span, { outcome: "ok", durationMs: elapsedSince(startMs) });
+}
+
 /** Runs `work`, and fills in the span before it returns or throws. */
 export async function timed<Result>(
   span: Span,
@@ -47,7 +54,7 @@ export async function timed<Result>(
     if (isFailure) span.error = clean(`${code}: ${message}`).slice(0, keptCharacters);
     throw thrown;
   } finally {
-    span.durationMs = Math.round((performance.now() - startMs) * 10) / 10;
+    span.durationMs = elapsedSince(startMs);
     if (output) span.output = endOf(output);
   }
 }
@@ -57,5 +64,8 @@ function endOf(output: string): string {
   const whole = output.length < heldCharacters ? output : output.replace(/^\S{0,8000}/, "");
   return clean(whole).slice(-keptCharacters);
 }
+
+const elapsedSince = (startMs: number): number =>
+  Math.round((performance.now() - startMs) * 10) / 10;
 
 const clean = (text: string): string => redact(stripVTControlCharacters(text));

@@ -32,11 +32,18 @@ export class Traces {
     return structuredClone(this.#files.get(resource)).reverse();
   }
 
-  /** Adds to `spans` each step that the actor starts, until the returned function is called. */
-  record(address: Address, spans: Span[]): () => void {
-    const recording = { address, spans };
+  /** The result of `work`, and the steps that the actor started meanwhile. It may add its own. */
+  async during<Result>(
+    address: Address,
+    work: (spans: Span[]) => Promise<Result>,
+  ): Promise<[Result, Span[]]> {
+    const recording = { address, spans: [] };
     this.#recordings.add(recording);
-    return () => void this.#recordings.delete(recording);
+    try {
+      return [await work(recording.spans), recording.spans];
+    } finally {
+      this.#recordings.delete(recording);
+    }
   }
 
   /** Takes a span at its start. Call `save` once it has been filled in. */
