@@ -1,17 +1,10 @@
 import { z } from "zod";
-import { allowedHost, command, gitUrl, ref, resource } from "./fields.ts";
-import { maxProvisioningTimeoutMs } from "./limits.ts";
+import { resource } from "./fields.ts";
 import { operation } from "./operation.ts";
+import { repositoryFields } from "./repository-fields.ts";
 
-const residentState = z.enum(["onboarding", "warm", "down"]);
-const reason = z.string().nullable().describe("Why the resident is down");
-
-const commands = z
-  .record(
-    z.string().regex(/^[a-z][a-z0-9_-]{0,31}$/, { error: "must be a short lower-case name" }),
-    command.or(z.literal("")),
-  )
-  .describe("Bash by name: install, build, test. One left out is detected; an empty one is off");
+const state = z.enum(["cold", "onboarding", "warm", "refreshing", "restoring", "degraded", "down"]);
+const reason = z.string().nullable().describe("The failure that it has not yet recovered from");
 
 const stamp = z.object({
   ref: z.string(),
@@ -20,7 +13,22 @@ const stamp = z.object({
   createdAt: z.iso.datetime(),
 });
 
+const record = z.object({ resource: z.string(), ...repositoryFields.shape });
+
 // An admin's calls refuse unknown fields: a mistyped `dryRun` must not remove a repository.
+const application = repositoryFields.partial().extend({
+  resource,
+  evictColdest: z
+    .boolean()
+    .optional()
+    .describe("Over the cap, offboard the repository that has been idle the longest"),
+});
+
+const admitted = {
+  state,
+  evicted: z.array(record).optional().describe("The records of those that made room"),
+};
+
 export const onboard = operation({
   method: "POST",
   path: "/onboard",
@@ -28,35 +36,36 @@ export const onboard = operation({
   summary: "Register a repository, and start to clone, install and build it",
   reply: "json",
   status: 202,
-  input: z.strictObject({
-    resource,
-    url: gitUrl.optional().describe("A git URL or a path on the server; GitHub by default"),
-    defaultRef: ref.optional().describe("The branch to keep warm; the repository's own by default"),
-    commands: commands.optional(),
-    effects: z.record(z.string(), z.enum(["readonly", "mutating"])).optional(),
-    rootFileSystem: z.string().optional(),
-    worktreeTtlDays: z.int().min(1).max(365).optional(),
-    diskBudgetMb: z.int().min(1).optional(),
-    allowHosts: z
-      .array(allowedHost)
-      .max(200)
-      .optional()
-      .describe("Hosts that its sandboxes may reach, beside the package registries"),
-    provisioningTimeoutMs: z
-      .int()
-      .min(1000)
-      .max(maxProvisioningTimeoutMs)
-      .optional()
-      .describe("How long clone, install and build may take in all"),
-  }),
-  output: z.object({ resource: z.string(), state: residentState }),
+  input: application,
+  output: z.object({ resource: z.string(), ...admitted }),
+});
+
+export const reconfigure = operation({
+  method: "POST",
+  path: "/reconfigure",
+  scope: "admin",
+  summary: "Change a repository's record. Each field that is given replaces the old one whole",
+  reply: "json",
+  input: application,
+  output: record.extend(admitted),
+});
+
+export const refresh = operation({
+  method: "POST",
+  path: "/refresh",
+  scope: "admin",
+  summary: "Fetch now, and build the next snapshot if the head has moved",
+  reply: "json",
+  status: 202,
+  input: z.strictObject({ resource }),
+  output: z.object({ resource: z.string(), state }),
 });
 
 export const progress = operation({
   method: "GET",
   path: "/progress",
   scope: "admin",
-  summary: "Follow a repository's provisioning until it is warm or down",
+  summary: "Follow a repository's onboard, refresh or rebuild until it has ended",
   reply: "stream",
   input: z.object({ resource }),
   output: z.discriminatedUnion("type", [
@@ -66,7 +75,7 @@ export const progress = operation({
       command: z.string().optional().describe("What an install or build runs"),
     }),
     z.object({ type: z.literal("output"), text: z.string() }),
-    z.object({ type: z.literal("settled"), state: residentState, reason }),
+    z.object({ type: z.literal("settled"), state, reason }),
   ]),
 });
 
@@ -79,11 +88,13 @@ export const status = operation({
   input: z.object({ resource }),
   output: z.object({
     resource: z.string(),
-    state: residentState,
+    state,
     reason,
+    residents: z.int(),
     inFlight: z.int().describe("Calls under way in its threads"),
     spares: z.int().describe("Sandboxes that are booted and wait for an attach"),
     snapshot: stamp.nullable(),
+    lastRefreshAt: z.iso.datetime().nullable().describe("When its last cycle began"),
     commands: z.record(z.string(), z.string()),
   }),
 });
@@ -96,28 +107,28 @@ export const residents = operation({
   reply: "json",
   input: z.object({}),
   output: z.object({
-    cap: z.int().nullable().describe("The most residents allowed; null for no limit"),
+    cap: z.int().describe("The most residents, over all repositories"),
     draining: z.null(),
     residents: z.array(
       z.object({
         resource: z.string(),
         url: z.string(),
-        state: residentState,
+        state,
         reason,
+        residents: z.int().describe("How many of the cap it takes; 0 if it is cold"),
         defaultRef: z.string().nullable(),
         sha: z.string().nullable(),
         lockfileHash: z.string().nullable(),
         threads: z.int().describe("Threads that hold a workspace"),
+        lastUsedAt: z.iso.datetime(),
       }),
     ),
   }),
 });
 
-export const offboard = operation({
+const removal = {
   method: "POST",
-  path: "/offboard",
   scope: "admin",
-  summary: "Remove a repository, after salvaging the work in its threads",
   reply: "slow",
   input: z.strictObject({
     resource,
@@ -128,10 +139,29 @@ export const offboard = operation({
     dryRun: z.boolean(),
     removed: z.array(
       z.object({
-        kind: z.enum(["workspace", "snapshot", "mirror", "resident"]),
+        kind: z.string().describe("Such as workspace, snapshot, dependencies, archive or mirror"),
         name: z.string(),
+        bytes: z.int().optional(),
         salvaged: z.string().optional().describe("The id of the work that a workspace held"),
       }),
     ),
   }),
+} as const;
+
+export const rebuild = operation({
+  ...removal,
+  path: "/rebuild",
+  summary: "Discard a repository's snapshots and build it anew. Its threads keep their workspaces",
+});
+
+export const reset = operation({
+  ...removal,
+  path: "/reset",
+  summary: "Salvage and forget a repository's threads, remove its files, and build it anew",
+});
+
+export const offboard = operation({
+  ...removal,
+  path: "/offboard",
+  summary: "Remove a repository, after salvaging the work in its threads",
 });

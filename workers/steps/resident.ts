@@ -1,27 +1,61 @@
-import type { ReleasedThread, residentSteps } from "../../machines/resident.ts";
+import { BerthError } from "../../actors/error.ts";
+import type { residentSteps } from "../../machines/resident/steps.ts";
 import type { Runner } from "../runner/index.ts";
 import type { Fleet } from "./fleet.ts";
 import type { HandlersOf } from "./handlers-of.ts";
 
 export function residentHandlers(
-  { provisioner }: Runner,
+  runner: Runner,
   fleet: Promise<Fleet>,
 ): HandlersOf<typeof residentSteps> {
+  const { provisioner, snapshots } = runner;
   return {
-    cloneMirror: (repository, job) => provisioner.cloneMirror(repository, job),
-    checkOut: (build, job) => provisioner.checkOut(build, job),
-    install: (build, job) => provisioner.run("install", build, job),
-    build: (build, job) => provisioner.run("build", build, job),
-    sealSnapshot: (build, job) => provisioner.sealSnapshot(build, job),
-    removeFiles: (repository) => provisioner.removeFiles(repository),
-    async releaseThreads({ resource }) {
+    checkSnapshot: ({ repository, snapshot }) => snapshots.isWhole(repository, snapshot),
+    fetchHead: (repository, job) => provisioner.plan(repository, job),
+    archiveSnapshot: ({ repository, snapshot }, job) => snapshots.archive(repository, snapshot, job),
+
+    async restoreSnapshot({ repository, snapshot }, job) {
+      // They are mounted on the files that are gone.
+      await runner.dropSpares(repository.resource);
+      await snapshots.restore(repository, snapshot, job);
+    },
+
+    async tidy({ repository, snapshot, keep }) {
+      runner.keepSpares(repository, snapshot, repository.residents);
+      await snapshots.prune(repository, keep);
+    },
+
+    async recreate({ repository, keep }) {
+      await runner.dropSpares(repository.resource);
+      await snapshots.prune(repository, keep);
+      await runner.auditSandboxes();
+    },
+
+    async reclaimThreads({ resource }) {
+      await (await fleet).upkeep.reclaim(resource);
+    },
+
+    async discard(repository, { signal }) {
+      const { resource } = repository;
+      // A workspace needs its trees, and the mirror for its salvage.
+      const isInUse = (await (await fleet).bindings.holding(resource)).length > 0;
+      await runner.dropSpares(resource);
+      signal.throwIfAborted();
+      await (isInUse ? snapshots.prune(repository, []) : provisioner.removeFiles(repository));
+    },
+
+    async releaseThreads({ repository: { resource }, departure }) {
       const { bindings } = await fleet;
-      const released: ReleasedThread[] = [];
-      for (const threadKey of await bindings.holding(resource)) {
-        const binding = await bindings.detach({ resource, threadKey, force: true });
-        if (binding) released.push({ threadKey, salvaged: binding.outcome.salvage?.id });
+      if (departure === "evict" && (await bindings.workload(resource)).length > 0) {
+        throw new BerthError("workspace-busy", "A thread became active, so it stays, as cold.");
       }
-      return released;
+      return bindings.release(resource);
+    },
+
+    async removeFiles({ repository, departure }) {
+      await runner.dropSpares(repository.resource);
+      await provisioner.removeFiles(repository);
+      if (departure === "reset") await (await fleet).upkeep.purge(repository.resource, "");
     },
   };
 }
