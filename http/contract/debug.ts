@@ -6,8 +6,7 @@ import { operation } from "./operation.ts";
 export const readOps = ["info", "schedules", "workload", "threads", "traces"] as const;
 
 const adminOps = [
-  ...["refresh-now", "sweep-now", "reclaim-now", "run-watchdog", "measure-disk"],
-  ...["stop-container", "recreate-container", "force-down", "backdate-thread", "purge-bindings"],
+  "refresh-now", "sweep-now", "reclaim-now", "run-watchdog", "measure-disk", "stop-container", "recreate-container", "force-down", "backdate-thread", "purge-bindings",
 ] as const;
 
 export const debug = operation({

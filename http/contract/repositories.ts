@@ -13,7 +13,7 @@ const stamp = z.object({
   createdAt: z.iso.datetime(),
 });
 
-const record = z.object({ resource: z.string(), ...repositoryFields.shape });
+const storedRecord = z.object({ resource: z.string(), ...repositoryFields.shape });
 
 // An admin's calls refuse unknown fields: a mistyped `dryRun` must not remove a repository.
 const application = repositoryFields.partial().extend({
@@ -26,7 +26,7 @@ const application = repositoryFields.partial().extend({
 
 const admitted = {
   state,
-  evicted: z.array(record).optional().describe("The records of those that made room"),
+  evicted: z.array(storedRecord).optional().describe("The records of those that made room"),
 };
 
 export const onboard = operation({
@@ -47,7 +47,17 @@ export const reconfigure = operation({
   summary: "Change a repository's record. Each field that is given replaces the old one whole",
   reply: "json",
   input: application,
-  output: record.extend(admitted),
+  output: storedRecord.extend(admitted),
+});
+
+export const record = operation({
+  method: "GET",
+  path: "/record",
+  scope: "admin",
+  summary: "Show what an admin has set for a repository",
+  reply: "json",
+  input: z.object({ resource }),
+  output: storedRecord,
 });
 
 export const refresh = operation({

@@ -8,7 +8,7 @@ import { stateOf } from "../../workers/residents/view.ts";
 import type { Output } from "../contract/operations.ts";
 import type { Call, Handlers } from "./handler.ts";
 
-export const registration: Handlers<"onboard" | "reconfigure"> = {
+export const registration: Handlers<"onboard" | "reconfigure" | "record"> = {
   async onboard({ evictColdest = false, ...given }, call) {
     const { githubUrl, provisioningTimeoutMs } = call.settings;
     const { resource } = given;
@@ -39,6 +39,8 @@ export const registration: Handlers<"onboard" | "reconfigure"> = {
     await call.upkeep.reconfigure(resource);
     return { ...recordOf(present(admitted.view.context.repository)), ...outcomeOf(admitted) };
   },
+
+  record: async ({ resource }, { residents }) => recordOf(await residents.repository(resource)),
 };
 
 /** Before the registry hears of it, so that a mistake evicts nobody and breaks nothing. */
@@ -58,6 +60,6 @@ function outcomeOf({ view, evicted }: Admitted): Omit<Output<"onboard">, "resour
   return { state: stateOf(view), evicted: evicted.length > 0 ? evicted.map(recordOf) : undefined };
 }
 
-export function recordOf({ edition: _, ...record }: Repository): Omit<Output<"reconfigure">, "state"> {
+function recordOf({ edition: _, ...record }: Repository): Output<"record"> {
   return record;
 }

@@ -31,6 +31,7 @@ export function fromText(field: Field, text: string): unknown {
   const lowerCase = text.toLowerCase();
   if (field.enum) return field.enum.find((choice) => choice === lowerCase) ?? text;
   if (field.type === "boolean" && /^(true|false)$/.test(lowerCase)) return lowerCase === "true";
+  if (field.type === "number" && /^\d*\.?\d+$/.test(text)) return Number(text);
   if (field.type === "integer" && /^[+-]?\d+(_\d{3})*$/.test(text)) {
     return Number(text.replaceAll("_", ""));
   }

@@ -12,7 +12,7 @@ const maxFindings = 100;
 export async function inspect(runner: Runner, fleet: Fleet): Promise<string[]> {
   const { residents, upkeep } = fleet;
   const checks: (() => Promise<string[]>)[] = [
-    () => runner.auditSandboxes(),
+    () => runner.sandboxes.audit(),
     async () => (await runner.sweepLayers()).map((layer) => `Removed the stray layer ${layer}.`),
     async () => describe(await upkeep.audit()),
     async () => describe(await upkeep.relieve()),
@@ -38,7 +38,7 @@ async function checkResident(
   }
   if (!tags.includes("serving") || !repository || !snapshot) return [];
   // Before anything is awaited, so that a snapshot that has been replaced gets no spares.
-  runner.keepSpares(repository, snapshot, repository.residents);
+  runner.keepSpares(repository, snapshot);
   if (await runner.snapshots.isWhole(repository, snapshot)) return [];
   await residents.send(id, { type: "lost" });
   return [`The snapshot of ${id} is gone from disk, and is being restored.`];

@@ -21,14 +21,14 @@ export function residentHandlers(
     },
 
     async tidy({ repository, snapshot, keep }) {
-      runner.keepSpares(repository, snapshot, repository.residents);
+      runner.keepSpares(repository, snapshot);
       await snapshots.prune(repository, keep);
     },
 
     async recreate({ repository, keep }) {
       await runner.dropSpares(repository.resource);
       await snapshots.prune(repository, keep);
-      await runner.auditSandboxes();
+      await runner.sandboxes.audit();
     },
 
     async reclaimThreads({ resource }) {
