@@ -1,5 +1,6 @@
 import { binding } from "./binding.ts";
-import { resident } from "./resident.ts";
+import { registry } from "./registry/machine.ts";
+import { resident } from "./resident/machine.ts";
 
 /** Every machine that the server hosts. The turn pool loads this module. */
-export const machines = { binding, resident };
+export const machines = { binding, registry, resident };

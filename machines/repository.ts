@@ -17,12 +17,12 @@ export interface Repository {
    * Patterns for the tracked files that an admin's install command reads; it sees no others. Without
    * them, a command that Berth does not know sees the whole commit, and runs for each one.
    */
-  installInputs?: string[] | null;
+  installInputs: string[] | null;
   /** How many residents keep it warm. With none it is cold, and is built on demand. */
   residents: number;
   allowHosts: string[];
   /** What else its submodules and `.lfsconfig` may name; see `decideSource`. */
-  allowSources?: string[];
+  allowSources: string[];
   /** A folder or an OCI image archive on the server; null for the host's own system. */
   rootFileSystem: string | null;
   provisioningTimeoutMs: number;

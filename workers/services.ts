@@ -2,7 +2,8 @@ import { pathToFileURL } from "node:url";
 import { machines } from "../machines/index.ts";
 import { Hold } from "../storage/backup/hold.ts";
 import { Bindings } from "./bindings.ts";
-import { Residents } from "./residents.ts";
+import { Registry, type RegistryOptions } from "./residents/registry.ts";
+import { Residents } from "./residents/residents.ts";
 import { openRunner, type Runner, type RunnerOptions } from "./runner/index.ts";
 import { assemble, type StoredActors } from "./runtime/assemble.ts";
 import { loadMachines } from "./runtime/load-catalog.ts";
@@ -18,6 +19,7 @@ import { Upkeep } from "./threads/upkeep.ts";
 export interface Services extends Fleet {
   actors: StoredActors;
   runner: Runner;
+  registry: Registry;
   salvages: Salvages;
   traces: Traces;
   metrics: Metrics;
@@ -26,7 +28,9 @@ export interface Services extends Fleet {
 }
 
 export async function openServices(
-  options: RunnerOptions & SalvageOptions & { redisUrl?: string; machines?: string },
+  options: RunnerOptions &
+    RegistryOptions &
+    SalvageOptions & { redisUrl?: string; machines?: string },
 ): Promise<Services> {
   const { data, redisUrl, log } = options;
   const hosted = options.machines && pathToFileURL(options.machines).href;
@@ -53,7 +57,13 @@ export async function openServices(
     hold,
   );
   const fleet: Promise<Fleet> = opening.then((actors) => ({
-    residents: new Residents(actors),
+    residents: new Residents({
+      ...options,
+      actors,
+      now: Date.now,
+      isWhole: ({ repository, snapshot }) =>
+        (opened as Runner).snapshots.isWhole(repository, snapshot),
+    }),
     expireSalvages,
     bindings: new Bindings(actors),
     upkeep: new Upkeep(),
@@ -65,9 +75,11 @@ export async function openServices(
   const runner = opened as Runner;
   const actors = await opening;
 
-  for (const { context } of await residents.all()) {
+  const registry = new Registry(actors, residents, bindings, options);
+  await registry.configure();
+  for (const { context, tags } of await residents.all()) {
     const { repository, snapshot } = context;
-    if (repository && snapshot) void runner.keepSpares(repository, snapshot);
+    if (repository && snapshot && tags.includes("serving")) runner.keepSpares(repository, snapshot);
   }
 
   return {
@@ -76,6 +88,7 @@ export async function openServices(
     bindings,
     upkeep,
     runner,
+    registry,
     salvages,
     expireSalvages,
     traces: telemetry.traces,

@@ -3,16 +3,26 @@ import { resource, threadKey } from "./fields.ts";
 import { operation } from "./operation.ts";
 
 /** These change nothing, and so are open to the read scope. */
-export const readOps = ["info", "schedules", "workload", "threads", "traces"] as const;
+const readOps = ["info", "schedules", "workload", "threads", "traces"] as const;
 
 const adminOps = [
-  "refresh-now", "sweep-now", "reclaim-now", "run-watchdog", "measure-disk", "stop-container", "recreate-container", "force-down", "backdate-thread", "purge-bindings",
+  "refresh-now",
+  "sweep-now",
+  "reclaim-now",
+  "run-watchdog",
+  "measure-disk",
+  "stop-container",
+  "recreate-container",
+  "force-down",
+  "backdate-thread",
+  "purge-bindings",
 ] as const;
 
 export const debug = operation({
   method: "POST",
   path: "/debug",
   scope: "read",
+  needsAdmin: ({ op }: { op: string }) => !readOps.some((readOp) => readOp === op),
   summary: "Look inside a resident, or as admin run one of its routines now",
   reply: "slow",
   input: z.strictObject({

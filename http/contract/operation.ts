@@ -22,6 +22,8 @@ export interface Operation {
   path: string;
   /** Admin passes every scope; `open` needs no bearer. */
   scope: Scope | "open";
+  /** Whether this input asks for more than `scope` grants. */
+  needsAdmin?(input: never): boolean;
   summary: string;
   /** The query of a GET, the body of a POST. */
   input: z.ZodObject;

@@ -1,9 +1,21 @@
 import { z } from "zod";
 import { actor, actors, discard, events, failures, retry, send, wait } from "./actors.ts";
 import { backup } from "./backup.ts";
+import { debug } from "./debug.ts";
 import { metrics } from "./metrics.ts";
 import { operation } from "./operation.ts";
-import { offboard, onboard, progress, residents, status } from "./repositories.ts";
+import {
+  offboard,
+  onboard,
+  progress,
+  rebuild,
+  reconfigure,
+  record,
+  refresh,
+  reset,
+  residents,
+  status,
+} from "./repositories.ts";
 import { exportSalvage, salvages } from "./salvage.ts";
 import { attach, detach, threads } from "./threads.ts";
 import { exec, execStream, kill, read, write } from "./workspaces.ts";
@@ -28,7 +40,13 @@ export const operations = {
   progress,
   status,
   residents,
+  record,
+  reconfigure,
+  refresh,
+  rebuild,
+  reset,
   offboard,
+  debug,
   attach,
   detach,
   threads,

@@ -18,8 +18,14 @@ export const repositoryFields = z.strictObject({
   effects: z
     .record(commandName, z.enum(["readonly", "mutating"]))
     .describe("What each command does beyond its workspace. /op refuses a mutating one"),
-  residents: z.int().min(0).max(64).describe("Residents that keep it warm; with 0 it is built on demand"),
-  installInputs: texts.nullable().describe("Globs of all the files that your own install command reads"),
+  residents: z
+    .int()
+    .min(0)
+    .max(64)
+    .describe("Residents that keep it warm; with 0 it is built on demand"),
+  installInputs: texts
+    .nullable()
+    .describe("Globs of all the files that your own install command reads"),
   allowHosts: z
     .array(allowedHost)
     .max(200)
@@ -30,8 +36,17 @@ export const repositoryFields = z.strictObject({
     .startsWith("/", { error: "must be an absolute path on the server" })
     .nullable()
     .describe("A folder or an OCI image archive for its sandboxes' root"),
-  worktreeTtlDays: z.int().min(1).max(365).nullable().describe("Days that an idle workspace with work stays"),
-  diskBudgetMb: z.int().min(1).nullable().describe("The most disk for its mirror, snapshots and workspaces"),
+  worktreeTtlDays: z
+    .int()
+    .min(1)
+    .max(365)
+    .nullable()
+    .describe("Days that an idle workspace with work stays"),
+  diskBudgetMb: z
+    .int()
+    .min(1)
+    .nullable()
+    .describe("The most disk for its mirror, snapshots and workspaces"),
   provisioningTimeoutMs: z
     .int()
     .min(1000)

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { maxProvisioningTimeoutMs } from "./limits.ts";
 import { capacitySettings } from "./settings/capacity.ts";
+import { residentSettings } from "./settings/residents.ts";
 import { salvageSettings } from "./settings/salvage.ts";
 
 /** In the file, a relative path starts at the file's folder. */
@@ -33,6 +34,7 @@ export const settings = z.strictObject({
     .max(maxProvisioningTimeoutMs)
     .default(30 * 60_000)
     .describe("How long a repository's clone, install and build may take in all"),
+  ...residentSettings,
   ...capacitySettings,
   ...salvageSettings,
   logLevel: z.enum(["debug", "info", "warn", "error"]).default("info").describe("What to log"),

@@ -2,8 +2,11 @@ import { readFileSync } from "node:fs";
 import type { Output } from "../contract/operations.ts";
 import { actors } from "./actors.ts";
 import { backup } from "./backup.ts";
+import { debug } from "./debug.ts";
 import type { Handlers } from "./handler.ts";
 import { metrics } from "./metrics.ts";
+import { registration } from "./registration.ts";
+import { removal } from "./removal.ts";
 import { repositories } from "./repositories.ts";
 import { salvage } from "./salvage.ts";
 import { threads } from "./threads.ts";
@@ -15,7 +18,10 @@ export const build: Output<"healthz">["build"] = JSON.parse(
 
 export const handlers: Handlers = {
   healthz: async () => ({ ok: true, build }),
+  ...registration,
   ...repositories,
+  ...removal,
+  ...debug,
   ...threads,
   ...workspaces,
   ...actors,

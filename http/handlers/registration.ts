@@ -44,7 +44,10 @@ export const registration: Handlers<"onboard" | "reconfigure" | "record"> = {
 };
 
 /** Before the registry hears of it, so that a mistake evicts nobody and breaks nothing. */
-async function checkSources({ url, rootFileSystem }: Partial<Repository>, { runner }: Call): Promise<void> {
+async function checkSources(
+  { url, rootFileSystem }: Partial<Repository>,
+  { runner }: Call,
+): Promise<void> {
   if (url?.startsWith("/") && !existsSync(url)) {
     const message = `There is no repository at ${url} on the server. Check the path.`;
     throw new BerthError("repository-not-found", message);

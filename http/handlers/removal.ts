@@ -25,13 +25,22 @@ export const removal: Handlers<"rebuild" | "reset" | "offboard"> = {
   },
 };
 
-async function depart(type: "offboard" | "reset", resource: string, dryRun: boolean, call: Call): Promise<Removed> {
+async function depart(
+  type: "offboard" | "reset",
+  resource: string,
+  dryRun: boolean,
+  call: Call,
+): Promise<Removed> {
   const { residents, bindings } = call;
   const files = await filesOf(resource, call);
   const threads: ReleasedThread[] = dryRun
     ? (await bindings.holding(resource)).map((threadKey) => ({ threadKey }))
     : await residents.depart(resource, type);
-  const workspaces = threads.map(({ threadKey, salvaged }) => ({ kind: "workspace", name: threadKey, salvaged }));
+  const workspaces = threads.map(({ threadKey, salvaged }) => ({
+    kind: "workspace",
+    name: threadKey,
+    salvaged,
+  }));
   return [...workspaces, ...files];
 }
 

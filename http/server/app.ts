@@ -36,6 +36,8 @@ export function createApp(services: Services, settings: Settings, log: Logger): 
       try {
         if (operation.scope !== "open") authorize(c.req.header("authorization"), operation.scope);
         const input = await inputOf(operation, c);
+        if (operation.needsAdmin?.(input as never))
+          authorize(c.req.header("authorization"), "admin");
         answer = timer.watch(
           handler(input, { request: c.req.raw, settings, ...services }),
           operation.status,

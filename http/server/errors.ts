@@ -43,7 +43,7 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
     "restore-failed",
     "install-failed",
   ],
-  429: ["mailbox-full"],
+  429: ["mailbox-full", "resident-cap"],
   500: [
     "internal",
     "backup-failed",

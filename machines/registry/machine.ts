@@ -50,7 +50,11 @@ export const registry = setup({
       assertEvent(event, "apply");
       const { repository, policy } = event;
       const { resource, residents } = repository;
-      const admission = decideAdmission(context.slots, { ...event, resource, residents }, turnTime());
+      const admission = decideAdmission(
+        context.slots,
+        { ...event, resource, residents },
+        turnTime(),
+      );
       if ("refusal" in admission) throw BerthError.from(admission.refusal);
 
       const { evicted } = admission;

@@ -33,7 +33,8 @@ export interface Register {
 
 export type ResidentEvent =
   | Register
-  | { type: Departure | "rebuild" | "refresh" | "recreate" }
+  | { type: Departure }
+  | { type: "rebuild" | "refresh" | "recreate" }
   | { type: "configure"; policy: ResidentPolicy }
   /** A thread or an op has used the repository. */
   | { type: "used" }

@@ -7,7 +7,8 @@ import { isSamePlan, type ResidentContext } from "./context.ts";
 export type Fault = "forge" | "repository" | "host" | "berth";
 
 const codesByFault: Record<Exclude<Fault, "berth">, RegExp> = {
-  forge: /^(clone-failed|fetch-failed|empty-repository|unknown-ref|submodule-failed|lfs-failed|forge-.*)$/,
+  forge:
+    /^(clone-failed|fetch-failed|empty-repository|unknown-ref|submodule-failed|lfs-failed|forge-.*)$/,
   repository: /^(install-failed|build-failed|provisioning-timeout|bad-.*|.*-refused)$/,
   host: /^(disk|memory)-pressure$/,
 };

@@ -58,7 +58,8 @@ const refreshing = residentSetup.createStateConfig({
 });
 
 const resting = residentSetup.createStateConfig({
-  description: "Waits for the next cycle, which comes later if it is idle or its head stays broken.",
+  description:
+    "Waits for the next cycle, which comes later if it is idle or its head stays broken.",
   always: { guard: "isRefreshWanted", target: "refreshing" },
   after: {
     nextCycle: [{ guard: "isCold", target: "#registered.cooling" }, { target: "refreshing" }],

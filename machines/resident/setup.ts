@@ -14,7 +14,6 @@ import {
 import * as healing from "./healing.ts";
 import { residentSteps } from "./steps.ts";
 
-
 const until = (at: number): number => Math.max(at - turnTime(), 0);
 
 /** Passes a step's result to a guard or an action. */
@@ -99,7 +98,15 @@ export const residentSetup = setup({
     dropSnapshots: assign(() => {
       const { snapshot, earlier, archived, archiveFailure, plan } = absent;
       const streaks = { repositoryFailures: 0, ownFailures: 0 };
-      return { snapshot, earlier, archived, archiveFailure, plan, ...streaks, checkedAt: turnTime() };
+      return {
+        snapshot,
+        earlier,
+        archived,
+        archiveFailure,
+        plan,
+        ...streaks,
+        checkedAt: turnTime(),
+      };
     }),
 
     beginDeparture: assign(({ event }) => {
@@ -111,7 +118,10 @@ export const residentSetup = setup({
     })),
     recordReleased: assign((_, released: ReleasedThread[]) => ({ departed: { released } })),
     recordDepartureFailure: assign(({ context, event }) => ({
-      departed: { ...context.departed, failure: "error" in event ? failureOf(event) : healing.stall(context) },
+      departed: {
+        ...context.departed,
+        failure: "error" in event ? failureOf(event) : healing.stall(context),
+      },
     })),
     vacate: sendToActor(registryAddress, () => ({ type: "vacate", resource: turnAddress().id })),
     forget: assign(({ context: { departed, revision } }) => ({ ...absent, departed, revision })),

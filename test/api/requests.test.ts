@@ -11,7 +11,19 @@ const thread = { resource: "repo:acme/shop", threadKey: "job:1" };
 
 describe("bearers", () => {
   const scopes = {
-    admin: ["onboard", "progress", "offboard", "retry", "discard", "backup"],
+    admin: [
+      "onboard",
+      "record",
+      "reconfigure",
+      "refresh",
+      "rebuild",
+      "reset",
+      "progress",
+      "offboard",
+      "retry",
+      "discard",
+      "backup",
+    ],
     operator: [
       "status",
       "attach",
@@ -25,7 +37,17 @@ describe("bearers", () => {
       "send",
       "wait",
     ],
-    read: ["residents", "threads", "salvages", "metrics", "actor", "actors", "events", "failures"],
+    read: [
+      "residents",
+      "debug",
+      "threads",
+      "salvages",
+      "metrics",
+      "actor",
+      "actors",
+      "events",
+      "failures",
+    ],
   };
   const guarded = Object.entries(scopes).flatMap(([scope, names]) =>
     names.map((name) => [name, scope]),

@@ -4,8 +4,9 @@ import { Command, CommanderError } from "commander";
 import { toFailure } from "../../actors/error.ts";
 import { addActorCommands } from "./commands/actor.ts";
 import { addBackupCommands } from "./commands/backup.ts";
+import { addDebugCommand } from "./commands/debug.ts";
 import { addExecCommand } from "./commands/exec.ts";
-import { addRepoCommands } from "./commands/repo.ts";
+import { addRepoCommands } from "./commands/repo/index.ts";
 import { addSalvageCommands } from "./commands/salvage.ts";
 import { addServerCommands } from "./commands/server.ts";
 import { withCommonOptions } from "./commands/subcommand.ts";
@@ -30,6 +31,7 @@ addSalvageCommands(program);
 addExecCommand(program);
 addActorCommands(program);
 addBackupCommands(program);
+addDebugCommand(program);
 
 // A common option counts wherever it stands: `berth --json repo list`.
 program.hook("preAction", (_, command) => {

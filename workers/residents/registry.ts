@@ -58,7 +58,11 @@ export class Registry {
     return this.#apply(repository, !view?.tags.includes("down"), evictColdest);
   }
 
-  reconfigure(resource: string, change: Partial<Repository>, evictColdest: boolean): Promise<Admitted> {
+  reconfigure(
+    resource: string,
+    change: Partial<Repository>,
+    evictColdest: boolean,
+  ): Promise<Admitted> {
     const result = this.#lastChange.then(async () => {
       const repository = { ...(await this.#residents.repository(resource)), ...change };
       return this.#apply(repository, false, evictColdest);
@@ -88,12 +92,21 @@ export class Registry {
     const occupants = await Promise.all(warm.map((view) => this.#occupant(view)));
     const eviction = evictColdest ? { occupants, idleMs } : null;
     const policy = policyOf(this.#options);
-    const { revision, evicted } = await this.#send({ type: "apply", repository, policy, isNew, cap, eviction });
+    const { revision, evicted } = await this.#send({
+      type: "apply",
+      repository,
+      policy,
+      isNew,
+      cap,
+      eviction,
+    });
     const view = await this.#actors.waitFor<ResidentContext>(
       addressOf(repository.resource),
       ({ context }) => context.revision >= revision,
     );
-    const records = warm.flatMap(({ id, context }) => (evicted.includes(id) && context.repository) || []);
+    const records = warm.flatMap(
+      ({ id, context }) => (evicted.includes(id) && context.repository) || [],
+    );
     return { view, evicted: records };
   }
 

@@ -2,7 +2,11 @@ import { type Actors, BerthError, type Log } from "../../actors/index.ts";
 import { present } from "../../machines/narrowing.ts";
 import { notOnboarded } from "../../machines/registry/admission.ts";
 import type { Repository } from "../../machines/repository.ts";
-import type { ReleasedThread, ResidentContext, ResidentEvent } from "../../machines/resident/context.ts";
+import type {
+  ReleasedThread,
+  ResidentContext,
+  ResidentEvent,
+} from "../../machines/resident/context.ts";
 import { isStale } from "../../machines/resident/healing.ts";
 import type { Served } from "../../machines/resident/steps.ts";
 import { addressOf, isAtRest, type ResidentView, reasonOf, stateOf } from "./view.ts";
@@ -113,7 +117,8 @@ export class Residents {
   /** A resident that has not fetched for longer than its interval takes a glance first. */
   async #fresh(found: ResidentView): Promise<ResidentView> {
     const { now } = this.#options;
-    const isOld = found.tags.includes("serving") && isAtRest(found) && isStale(found.context, now());
+    const isOld =
+      found.tags.includes("serving") && isAtRest(found) && isStale(found.context, now());
     const view = isOld ? await this.send(found.id, { type: "used" }) : found;
     const isGlancing = (next: ResidentView): boolean =>
       next.context.isGlance && next.tags.includes("fetching");

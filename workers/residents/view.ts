@@ -4,13 +4,7 @@ import type { ResidentContext } from "../../machines/resident/context.ts";
 export type ResidentView = ActorView<ResidentContext>;
 
 export type ResidentState =
-  | "cold"
-  | "onboarding"
-  | "warm"
-  | "refreshing"
-  | "restoring"
-  | "degraded"
-  | "down";
+  "cold" | "onboarding" | "warm" | "refreshing" | "restoring" | "degraded" | "down";
 
 export function addressOf(resource: string): Address {
   return { machine: "resident", id: resource };
@@ -28,7 +22,8 @@ export function stateOf({ tags, context }: ResidentView): ResidentState {
 
 /** Why it is degraded or down, or why a cold repository's last build failed. */
 export function reasonOf({ tags, context }: ResidentView): string | null {
-  if (tags.includes("leaving")) return `${context.departure}: Its threads and files are being removed.`;
+  if (tags.includes("leaving"))
+    return `${context.departure}: Its threads and files are being removed.`;
   const failure = context.failure ?? context.archiveFailure;
   return failure && `${failure.code}: ${failure.message}`;
 }

@@ -17,11 +17,17 @@ export async function inspect(runner: Runner, fleet: Fleet): Promise<string[]> {
     async () => describe(await upkeep.audit()),
     async () => describe(await upkeep.relieve()),
     async () => (await fleet.expireSalvages()).map((id) => `The salvage ${id} has expired.`),
-    ...(await residents.all()).map(({ id }) => async () => checkResident(await residents.get(id), runner, fleet)),
+    ...(await residents.all()).map(
+      ({ id }) =>
+        async () =>
+          checkResident(await residents.get(id), runner, fleet),
+    ),
   ];
   const findings: string[] = [];
   for (const check of checks) {
-    findings.push(...(await check().catch((error) => [`A check failed: ${toFailure(error).message}`])));
+    findings.push(
+      ...(await check().catch((error) => [`A check failed: ${toFailure(error).message}`])),
+    );
   }
   return findings.slice(0, maxFindings);
 }
@@ -45,5 +51,8 @@ async function checkResident(
 }
 
 function describe(rows: UpkeepRow[]): string[] {
-  return rows.map(({ resource, threadKey, action, reason }) => `${threadKey} in ${resource} was ${action}: ${reason}`);
+  return rows.map(
+    ({ resource, threadKey, action, reason }) =>
+      `${threadKey} in ${resource} was ${action}: ${reason}`,
+  );
 }

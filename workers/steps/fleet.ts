@@ -1,5 +1,5 @@
 import type { Bindings } from "../bindings.ts";
-import type { Residents } from "../residents.ts";
+import type { Residents } from "../residents/residents.ts";
 import type { Upkeep } from "../threads/upkeep.ts";
 
 /** The calls on Berth's own actors. Steps get it as a promise, since actors open only with steps. */

@@ -12,7 +12,8 @@ export function residentHandlers(
   return {
     checkSnapshot: ({ repository, snapshot }) => snapshots.isWhole(repository, snapshot),
     fetchHead: (repository, job) => provisioner.plan(repository, job),
-    archiveSnapshot: ({ repository, snapshot }, job) => snapshots.archive(repository, snapshot, job),
+    archiveSnapshot: ({ repository, snapshot }, job) =>
+      snapshots.archive(repository, snapshot, job),
 
     async restoreSnapshot({ repository, snapshot }, job) {
       // They are mounted on the files that are gone.

@@ -1,4 +1,4 @@
-import { stateOf } from "../residents.ts";
+import { stateOf } from "../residents/view.ts";
 import type { Services } from "../services.ts";
 import type { Reading } from "./metrics.ts";
 

@@ -6,7 +6,12 @@ const count = (least: number, fallback: number, description: string) =>
   z.int().min(least).max(10_000).default(fallback).describe(description);
 
 const duration = (fallback: number, description: string) =>
-  z.int().min(10).max(365 * 24 * hourMs).default(fallback).describe(description);
+  z
+    .int()
+    .min(10)
+    .max(365 * 24 * hourMs)
+    .default(fallback)
+    .describe(description);
 
 /** How residents are admitted, refreshed and healed. */
 export const residentSettings = {

@@ -20,7 +20,10 @@ export function addDebugCommand(program: Command): void {
     const { client } = await connect(flags);
     const { threadKey, days, prefix, after } = flags;
     const resource = text && (await findRepository(client, text));
-    const answer = await whileWaiting(op, client.debug({ op, resource, threadKey, days, prefix, after }));
+    const answer = await whileWaiting(
+      op,
+      client.debug({ op, resource, threadKey, days, prefix, after }),
+    );
     report(flags, answer, JSON.stringify(answer, null, 2));
   });
 }

@@ -14,7 +14,9 @@ type ChangeFlags = CommonFlags & { wait: boolean };
 type ReconfigureFlags = ChangeFlags & RecordFlags & { url?: string; detect?: boolean };
 
 export function addChangeCommands(repo: Command): void {
-  subcommand(repo, "refresh", operations.refresh.summary, [repoArgument(), noWaitOption()]).action(refresh);
+  subcommand(repo, "refresh", operations.refresh.summary, [repoArgument(), noWaitOption()]).action(
+    refresh,
+  );
   subcommand(repo, "reconfigure", "Change a repository's record, and build what that calls for", [
     repoArgument(),
     new Option("--url <url>", "Where it lives from now on: a git URL or a path"),
@@ -22,7 +24,10 @@ export function addChangeCommands(repo: Command): void {
     ...recordOptions(),
     noWaitOption(),
   ])
-    .addHelpText("after", '\nA list replaces the old one. "" gives any other option but a command its default.')
+    .addHelpText(
+      "after",
+      '\nA list replaces the old one. "" gives any other option but a command its default.',
+    )
     .action(reconfigure);
 }
 
@@ -31,7 +36,8 @@ async function refresh(text: string, flags: ChangeFlags): Promise<void> {
   const { client } = await connect(flags);
   const resource = await findRepository(client, text);
   const started = await client.refresh({ resource });
-  if (!flags.wait) return report(flags, started, `${resource} is ${started.state}. ${followUp(resource)}`);
+  if (!flags.wait)
+    return report(flags, started, `${resource} is ${started.state}. ${followUp(resource)}`);
   await awaitServed(client, resource, "The refresh");
   await reportServed(client, resource, flags, startMs);
 }

@@ -14,7 +14,11 @@ export const followUp = (resource: string): string =>
   `See how far it is with \`berth repo status ${resource}\`.`;
 
 /** Shows a resident's work until it rests. Ctrl-C ends only the showing. */
-export async function followProgress(client: Client, resource: string, work: string): Promise<Settled> {
+export async function followProgress(
+  client: Client,
+  resource: string,
+  work: string,
+): Promise<Settled> {
   const progress = startProgress();
   process.once("SIGINT", () => {
     progress.end();
@@ -44,7 +48,12 @@ export async function awaitServed(client: Client, resource: string, work: string
   });
 }
 
-export async function reportServed(client: Client, resource: string, flags: OutputFlags, startMs: number): Promise<void> {
+export async function reportServed(
+  client: Client,
+  resource: string,
+  flags: OutputFlags,
+  startMs: number,
+): Promise<void> {
   const status = await client.status({ resource });
   const { state, snapshot } = status;
   const at = snapshot ? ` at ${snapshot.ref} (${shortSha(snapshot.sha)})` : "";

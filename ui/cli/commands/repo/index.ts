@@ -4,10 +4,10 @@ import { connect } from "../../connect.ts";
 import { findRepository } from "../../repository/find.ts";
 import { report } from "../../terminal/output.ts";
 import { shortSha, table } from "../../terminal/table.ts";
-import { addChangeCommands } from "./change.ts";
-import { addRemovalCommands } from "./remove.ts";
-import { addOnboardCommand } from "./onboard.ts";
 import { type CommonFlags, repoArgument, subcommand } from "../subcommand.ts";
+import { addChangeCommands } from "./change.ts";
+import { addOnboardCommand } from "./onboard.ts";
+import { addRemovalCommands } from "./remove.ts";
 
 export function addRepoCommands(program: Command): void {
   const { residents, status } = operations;
@@ -22,15 +22,17 @@ export function addRepoCommands(program: Command): void {
 async function listRepositories(flags: CommonFlags): Promise<void> {
   const { client } = await connect(flags);
   const answer = await client.residents();
-  const rows = answer.residents.map(({ resource, state, residents, defaultRef, sha, threads, url }) => [
-    resource,
-    state,
-    residents,
-    defaultRef,
-    shortSha(sha),
-    threads,
-    url,
-  ]);
+  const rows = answer.residents.map(
+    ({ resource, state, residents, defaultRef, sha, threads, url }) => [
+      resource,
+      state,
+      residents,
+      defaultRef,
+      shortSha(sha),
+      threads,
+      url,
+    ],
+  );
   report(
     flags,
     answer,
@@ -56,4 +58,3 @@ async function showStatus(text: string, flags: CommonFlags): Promise<void> {
   ]);
   report(flags, status, status.reason ? `${facts}\n\n${status.reason}` : facts);
 }
-

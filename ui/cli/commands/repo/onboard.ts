@@ -36,7 +36,8 @@ async function onboardRepository(text: string, flags: OnboardFlags): Promise<voi
   if (started.state === "cold") {
     return report(flags, started, `${resource} is registered cold. Its first thread builds it.`);
   }
-  if (!flags.wait) return report(flags, started, `${resource} is onboarding. ${followUp(resource)}`);
+  if (!flags.wait)
+    return report(flags, started, `${resource} is onboarding. ${followUp(resource)}`);
 
   note(`Onboarding ${input.url ?? text} as ${resource}`);
   const { state, reason } = await followProgress(client, resource, "Onboarding");
@@ -54,7 +55,8 @@ async function onboardRepository(text: string, flags: OnboardFlags): Promise<voi
 async function clearAway(client: Client, resource: string): Promise<string> {
   try {
     const { removed } = await client.offboard({ resource, dryRun: true });
-    if (removed.some(({ kind }) => kind === "workspace")) return "Its threads keep their workspaces.";
+    if (removed.some(({ kind }) => kind === "workspace"))
+      return "Its threads keep their workspaces.";
     await client.offboard({ resource });
     return "Nothing of it is kept.";
   } catch {
@@ -96,4 +98,3 @@ function renamed(source: Source, name: string, githubUrl: string): Source {
   const url = source.url ?? `${githubUrl.replace(/\/$/, "")}/${source.owner}/${source.name}.git`;
   return { ...named, url, identity: sourceOf(url).identity };
 }
-

@@ -4,7 +4,7 @@ import type { z } from "zod";
 import type { Input, Output } from "../../../../http/client.ts";
 import { operations } from "../../../../http/contract/operations.ts";
 import { repositoryFields } from "../../../../http/contract/repository-fields.ts";
-import { checked, inputOption, optionFor, fieldOf, fromText } from "../../fields.ts";
+import { checked, fieldOf, fromText, inputOption, optionFor } from "../../fields.ts";
 import { note } from "../../terminal/output.ts";
 import { durationOption } from "../duration.ts";
 
@@ -12,7 +12,10 @@ type Change = Omit<Input<"reconfigure">, "resource">;
 
 /** The flags that say what a repository's record holds. */
 export interface RecordFlags
-  extends Pick<Change, "residents" | "worktreeTtlDays" | "diskBudgetMb" | "rootFileSystem" | "evictColdest"> {
+  extends Pick<
+    Change,
+    "residents" | "worktreeTtlDays" | "diskBudgetMb" | "rootFileSystem" | "evictColdest"
+  > {
   ref?: string | null;
   install?: string;
   build?: string;
@@ -27,11 +30,18 @@ export interface RecordFlags
 const { shape } = repositoryFields;
 
 /** An empty value means the default. */
-function clearable(key: string, schema: z.ZodNullable, valueName?: string, parse = (text: string) => text): Option {
+function clearable(
+  key: string,
+  schema: z.ZodNullable,
+  valueName?: string,
+  parse = (text: string) => text,
+): Option {
   const field = { ...fieldOf(schema.unwrap() as z.ZodType), description: schema.description };
   const option = optionFor(key, field, valueName);
   return option.argParser((text) =>
-    text === "" ? cleared : checked(schema, fromText(field, parse(text)), `${option.long} "${text}"`),
+    text === ""
+      ? cleared
+      : checked(schema, fromText(field, parse(text)), `${option.long} "${text}"`),
   );
 }
 
@@ -54,10 +64,26 @@ export function recordOptions(): Option[] {
   return [
     clearable("ref", shape.defaultRef, "branch"),
     ...commandOptions,
-    repeatable("--mutating <name>", "A command that reaches beyond its workspace", shape.effects.keyType),
-    repeatable("--install-input <glob>", "Files that your install command reads", shape.installInputs.unwrap().element),
-    repeatable("--allow-host <host>", "A host that its sandboxes may reach", shape.allowHosts.element),
-    repeatable("--allow-source <url>", "Where its submodules and LFS files may be", shape.allowSources.element),
+    repeatable(
+      "--mutating <name>",
+      "A command that reaches beyond its workspace",
+      shape.effects.keyType,
+    ),
+    repeatable(
+      "--install-input <glob>",
+      "Files that your install command reads",
+      shape.installInputs.unwrap().element,
+    ),
+    repeatable(
+      "--allow-host <host>",
+      "A host that its sandboxes may reach",
+      shape.allowHosts.element,
+    ),
+    repeatable(
+      "--allow-source <url>",
+      "Where its submodules and LFS files may be",
+      shape.allowSources.element,
+    ),
     inputOption({ input: repositoryFields }, "residents"),
     inputOption(onboard, "evictColdest"),
     clearable("rootFileSystem", shape.rootFileSystem, "path", resolve),
@@ -74,7 +100,8 @@ export function recordFrom(flags: RecordFlags, commands: Change["commands"] = {}
   const orDefault = <Value>(value: Value): Value | null => (value === cleared ? null : value);
   return {
     defaultRef: orDefault(flags.ref),
-    commands: given.length > 0 ? { ...commands, ...(Object.fromEntries(given) as object) } : undefined,
+    commands:
+      given.length > 0 ? { ...commands, ...(Object.fromEntries(given) as object) } : undefined,
     effects: mutating && Object.fromEntries(mutating.map((name) => [name, "mutating"])),
     installInputs: installInput?.length === 0 ? null : installInput,
     allowHosts: flags.allowHost,

@@ -34,7 +34,8 @@ async function remove(name: Removal, text: string, flags: RemovalFlags): Promise
     name,
     bytes === undefined ? "" : `${Math.ceil(bytes / 1e6)} MB`,
   ]);
-  const show = (): void => report(flags, answer, rows.length > 0 ? table(rows) : "It has no files.");
+  const show = (): void =>
+    report(flags, answer, rows.length > 0 ? table(rows) : "It has no files.");
   // Standard output holds one JSON document: this answer, or the build's failure.
   if (!flags.json) show();
   const advice = name === "offboard" ? "Onboard the repository again, then restore" : undefined;
