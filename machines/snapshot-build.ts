@@ -18,7 +18,7 @@ export interface Build extends BuildOrder {
 
 export type BuildOutcome = { snapshot: Snapshot } | { failure: Failure };
 
-interface BuildContext extends Build {
+export interface BuildContext extends Build {
   restarts: number;
   outcome: BuildOutcome | null;
 }
