@@ -63,6 +63,7 @@ export async function startBerth({
     XDG_CONFIG_HOME: scratch("config"),
     BERTH_DATA: data,
     BERTH_SPARES: "1",
+    BERTH_RESIDENT_CAP: "100",
     BERTH_ADMIN_TOKEN: tokens.admin,
     BERTH_OPERATOR_TOKEN: tokens.operator,
     BERTH_READ_TOKEN: tokens.read,
