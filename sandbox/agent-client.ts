@@ -5,17 +5,24 @@ import { BerthError } from "../actors/error.ts";
 import { type AgentLink, sandboxStopped } from "./agent-link.ts";
 import { type Answer, readAnswers } from "./agent-replies.ts";
 import { checkCommand, checkPath } from "./call-checks.ts";
-import type { Command, CommandEvent, FileOptions, Sandbox } from "./contract.ts";
+import type { Command, CommandEvent, FileOptions } from "./contract.ts";
 import { digestExecId, type ExecLedger } from "./exec-ledger.ts";
 import { guestPaths } from "./guest/layout.ts";
-import { encodeFrame, encodeMessage, type Request, rehearsalId } from "./guest/wire.ts";
+import {
+  type Bounds,
+  encodeFrame,
+  encodeMessage,
+  type LimitName,
+  type Request,
+  rehearsalId,
+} from "./guest/wire.ts";
 
 const contentFrameBytes = 1024 * 1024;
 
 type Answers = AsyncGenerator<Answer, void>;
 
 /** A sandbox's calls, as requests to its agent. */
-export class AgentClient implements Sandbox {
+export class AgentClient {
   readonly #link: AgentLink;
   readonly #ledger: ExecLedger;
   /** Commands on their way to the agent. A join or kill waits, or it could overtake them. */
@@ -27,8 +34,12 @@ export class AgentClient implements Sandbox {
     this.#ledger = ledger;
   }
 
-  async *exec(command: Command, signal?: AbortSignal): AsyncGenerator<CommandEvent, void> {
-    const launch = checkCommand(command);
+  async *exec(
+    command: Command,
+    bounds: Bounds,
+    signal?: AbortSignal,
+  ): AsyncGenerator<Answer & CommandEvent, void> {
+    const launch = { ...checkCommand(command), bounds };
     const id = digestExecId(command.execId);
     this.#hasRunCommand = true;
     // The connection comes first, so that a sandbox that has died does not use up the id.
@@ -74,6 +85,10 @@ export class AgentClient implements Sandbox {
     return (await this.#call({ op: "active" })) === 0;
   }
 
+  enforce(limit: LimitName): Promise<number> {
+    return this.#call({ op: "enforce", limit });
+  }
+
   async read(path: string, { root = guestPaths.workspace }: FileOptions = {}): Promise<Readable> {
     const { socket, answers } = await this.#open({ op: "read", path: checkPath(path), root });
     async function* content(): AsyncGenerator<Buffer, void> {
@@ -110,9 +125,9 @@ export class AgentClient implements Sandbox {
   }
 
   /** Runs an empty command, so that the first real one finds the agent's code compiled. */
-  async rehearse(): Promise<void> {
+  async rehearse(bounds: Bounds): Promise<void> {
     if (this.#hasRunCommand) return;
-    const launch = { command: "echo", env: {}, timeoutMs: 10_000 };
+    const launch = { command: "echo", env: {}, timeoutMs: 10_000, bounds };
     const { answers } = await this.#open({ op: "exec", id: rehearsalId, launch });
     for await (const _ of answers);
   }

@@ -17,12 +17,15 @@ interface Waiter {
 export class AgentLink {
   /** Resolves at the agent's first connection, or when the link closes without one. */
   readonly settled: Promise<void>;
+  /** Resolves when the link takes no more calls. */
+  readonly closed: Promise<void>;
   /** Whether the server let go of a sandbox that runs on. */
   isReleased = false;
   readonly #idle = new Set<Socket>();
   readonly #open = new Set<Socket>();
   readonly #waiters: Waiter[] = [];
   #settle: () => void = () => {};
+  #markClosed: () => void = () => {};
   #silence: NodeJS.Timeout | undefined;
   #isClosed = false;
   readonly #suspension: Suspension;
@@ -31,6 +34,9 @@ export class AgentLink {
     this.#suspension = suspension;
     this.settled = new Promise((resolve) => {
       this.#settle = resolve;
+    });
+    this.closed = new Promise((resolve) => {
+      this.#markClosed = resolve;
     });
     this.#expectConnection();
   }
@@ -78,6 +84,7 @@ export class AgentLink {
   refuseCalls(): void {
     this.#isClosed = true;
     this.#suspension.end();
+    this.#markClosed();
     this.#settle();
     clearTimeout(this.#silence);
     for (const waiter of this.#waiters.splice(0)) waiter.reject(sandboxStopped());

@@ -1,9 +1,10 @@
 import type { Socket } from "node:net";
 import { z } from "zod";
 import { BerthError } from "../actors/error.ts";
-import { type Frame, type Reply, readFrames } from "./guest/wire.ts";
+import { type Frame, limitNames, type Reply, readFrames } from "./guest/wire.ts";
 
 const count = z.number().int().nonnegative();
+const limit = z.enum(limitNames).optional();
 
 /** A guest chooses among these codes only, so it cannot pose as another part of Berth. */
 const guestErrorCode = z
@@ -14,7 +15,13 @@ const replySchema: z.ZodType<Reply> = z.discriminatedUnion("type", [
   z.object({ type: z.literal("accepted") }),
   z.object({ type: z.literal("done"), count }),
   z.object({ type: z.literal("gap"), stream: z.enum(["stdout", "stderr"]), bytes: count }),
-  z.object({ type: z.literal("exit"), exitCode: count.max(255), timedOut: z.boolean() }),
+  z.object({
+    type: z.literal("exit"),
+    exitCode: count.max(255),
+    timedOut: z.boolean(),
+    limit,
+    backgroundLimit: limit,
+  }),
   z.object({ type: z.literal("error"), code: guestErrorCode, message: z.string().max(4096) }),
 ]);
 

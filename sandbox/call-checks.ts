@@ -11,7 +11,7 @@ const maxTimeoutMs = 2 ** 31 - 1;
 const maxPathBytes = 4095;
 
 /** Refuses what bash could not be given, before the command's id is used up. */
-export function checkCommand({ command, timeoutMs, env = {} }: Command): Launch {
+export function checkCommand({ command, timeoutMs, env = {} }: Command): Omit<Launch, "bounds"> {
   const refuse = (problem: string): BerthError => new BerthError("bad-command", problem);
   const badName = Object.keys(env).find((name) => !/^[A-Za-z_]\w*$/.test(name));
   if (badName !== undefined) {

@@ -1,4 +1,5 @@
 import type { Readable } from "node:stream";
+import type { LimitName } from "./guest/wire.ts";
 
 /** What a sandbox is made of. Plain data. */
 export interface SandboxSpec {
@@ -33,6 +34,8 @@ export interface Command {
   /** At this limit every process of the command dies, and it exits with 124. */
   timeoutMs: number;
   env?: Readonly<Record<string, string>>;
+  /** For Berth's own steps: a workspace that is over its disk limit must still be salvaged. */
+  ignoresDiskLimit?: boolean;
 }
 
 /** A command's output from its first byte, in order, then exactly one `exit`. */
@@ -40,7 +43,17 @@ export type CommandEvent =
   | { type: "stdout" | "stderr"; data: Buffer }
   /** Stands where the journal's bound cut bytes from the middle of a stream. */
   | { type: "gap"; stream: "stdout" | "stderr"; bytes: number }
-  | { type: "exit"; exitCode: number; timedOut: boolean };
+  /** With `limit` the command was killed there, and the last line of its stderr says so. */
+  | { type: "exit"; exitCode: number; timedOut: boolean; limit?: LimitName };
+
+/** What one sandbox may use, by the names of the settings. */
+export interface Limits {
+  sandboxMemoryMb: number;
+  sandboxProcesses: number;
+  sandboxDiskMb: number;
+  /** With less than half of this free on the host, no layer may grow. */
+  diskReserveMb: number;
+}
 
 export interface FileOptions {
   /** The path, with its symlinks resolved, must stay in this folder. `/workspace` by default. */
@@ -121,6 +134,7 @@ export interface SandboxesOptions {
   /** The path of runsc. By default `.tools/bin/runsc` in the package, else the one on PATH. */
   runsc?: string;
   log?: SandboxLog;
+  limits?: Partial<Limits>;
   /** Where npm's configuration and the host's proxy are read from. `process.env` by default. */
   env?: NodeJS.ProcessEnv;
 }

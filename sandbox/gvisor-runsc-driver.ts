@@ -1,12 +1,13 @@
 import { spawn } from "node:child_process";
 import { closeSync, openSync } from "node:fs";
-import { mkdir, readFile, rm, symlink, writeFile } from "node:fs/promises";
+import { mkdir, readdir, readFile, rm, symlink, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { BerthError } from "../actors/error.ts";
 import { awaitExit, findProcesses, killProcesses } from "./host-processes.ts";
 import { findProgram, isExecutable, isRootless, runTool, systemPath } from "./host-tools.ts";
 import { layerPaths } from "./layer.ts";
+import { groupLinks, removeGroups } from "./limits/control-groups.ts";
 import { readKernelFile } from "./limits/kernel-files.ts";
 import { type Container, ociSpec } from "./oci-spec.ts";
 
@@ -64,7 +65,17 @@ export const overlayOptions = isRootless
 /** A mount namespace of its own, so that a mount ends with the last process in it. */
 export const unshareFlags = isRootless ? ["--mount", "--map-root-user"] : ["--mount"];
 
-const mountThenRun = `mount --no-mtab -t overlay -o "$1" berth workspace && shift && exec "$@"`;
+/**
+ * The first argument holds the overlay's options, if there is one, and the rest is runsc. Should the
+ * host run out of memory, its kernel takes a sandbox before it takes the server.
+ */
+const prepareThenRun = `
+  set -e
+  for members in ${groupLinks}/*; do if [ -e "$members" ]; then echo 0 >"$members"; fi; done
+  { echo 500 >/proc/self/oom_score_adj; } 2>&- || :
+  if [ "$1" ]; then mount --no-mtab -t overlay -o "$1" berth workspace; fi
+  shift
+  exec "$@"`;
 
 /** Links in the bundle stand for the folders, since mount options cannot hold every path. */
 async function overlayMount(
@@ -72,12 +83,12 @@ async function overlayMount(
   lowers: readonly string[],
   upper: string,
   work: string,
-): Promise<string[]> {
+): Promise<string> {
   const below = Object.fromEntries(lowers.map((lower, depth) => [`lower${depth}`, lower]));
   const links = Object.entries({ ...below, upper, work });
   await Promise.all(links.map(([name, folder]) => symlink(folder, join(bundle, name))));
   const folders = `lowerdir=${Object.keys(below).join(":")},upperdir=upper,workdir=work`;
-  return ["sh", "-c", mountThenRun, "sh", `${overlayOptions},${folders}`];
+  return `${overlayOptions},${folders}`;
 }
 
 /** runsc hands this flag to each process that it starts, which marks them all as the bundle's. */
@@ -102,17 +113,21 @@ export async function startContainer(
   await mkdir(workspace, { recursive: true });
   await writeFile(join(bundle, "config.json"), JSON.stringify(ociSpec({ ...boot, workspace })));
 
-  const mount = lowers.length > 0 ? await overlayMount(bundle, lowers, upper, work) : [];
+  const mount = lowers.length > 0 ? await overlayMount(bundle, lowers, upper, work) : "";
   const flags = [`${markerOf(bundle)}runsc.log`, ...runscFlags];
   const run = [runsc.path, ...flags, "run", `--pid-file=${kernelPidFile}`, "berth"];
   const outputPath = join(bundle, "output.log");
   const output = openSync(outputPath, "a");
-  const child = spawn("unshare", [...unshareFlags, ...mount, ...run], {
-    cwd: bundle,
-    env: { PATH: systemPath },
-    stdio: ["ignore", output, output],
-    detached: true,
-  });
+  const child = spawn(
+    "unshare",
+    [...unshareFlags, "sh", "-c", prepareThenRun, "sh", mount, ...run],
+    {
+      cwd: bundle,
+      env: { PATH: systemPath },
+      stdio: ["ignore", output, output],
+      detached: true,
+    },
+  );
   closeSync(output);
   child.unref();
   const ended = new Promise<string>((settle) => {
@@ -144,7 +159,7 @@ export function findContainers(bundles: string): Set<string> {
 /** How long a sandbox that was asked to end may take before it is killed. */
 const shutdownLimitMs = 5000;
 
-/** Ends every process under a bundle, or under a folder of bundles, and deletes it. */
+/** Ends every process of a bundle, and deletes it and its control groups. */
 export async function destroyContainers(
   folder: string,
   askToEnd?: () => Promise<void>,
@@ -155,7 +170,15 @@ export async function destroyContainers(
     await awaitExit(pids, shutdownLimitMs);
   }
   await killProcesses(markerOf(folder));
+  await removeGroups(folder);
   await rm(folder, { recursive: true, force: true });
+}
+
+export async function destroyAllContainers(bundles: string): Promise<void> {
+  await killProcesses(markerOf(bundles));
+  for (const name of await readdir(bundles).catch(() => []))
+    await removeGroups(join(bundles, name));
+  await rm(bundles, { recursive: true, force: true });
 }
 
 export function isContainerRunning(bundle: string): boolean {

@@ -6,6 +6,7 @@ import type { HostCheck, SandboxesOptions } from "./contract.ts";
 import { gvisorFix, overlayOptions, requireRunsc, unshareFlags } from "./gvisor-runsc-driver.ts";
 import { isRootless, runTool } from "./host-tools.ts";
 import { removeTree } from "./layer.ts";
+import { prepareGroupParents } from "./limits/group-parents.ts";
 import { openSandboxes, stopAllSandboxes } from "./state-folder.ts";
 
 const namespacesFix = isRootless
@@ -46,10 +47,26 @@ export async function checkSandboxHost(
         await runTool("unshare", ["--map-root-user", "--mount", "--net", "true"]);
         return { status: "ok", detail: "available" };
       }),
+      { name: "sandbox limits", ...describeLimits() },
     ];
   } finally {
     await removeTree(scratch);
   }
+}
+
+function describeLimits(): Outcome {
+  const { places, obstacle } = prepareGroupParents();
+  if (!obstacle) {
+    const groups = places.map(({ folder, version }) => `cgroup v${version} under ${folder}`);
+    return { status: "ok", detail: `watched by the server, and backed by ${groups.join(" and ")}` };
+  }
+  return {
+    status: "warn",
+    detail: `watched by the server, with no control groups to back it: ${obstacle}`,
+    fix:
+      "Run Berth as a systemd service with `Delegate=yes`, or under " +
+      "`systemd-run --user --scope -p Delegate=yes`. On cgroup v1, run it as root.",
+  };
 }
 
 async function check(

@@ -1,23 +1,25 @@
-import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { chmod, mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { BerthError } from "../actors/error.ts";
 import { AgentClient } from "./agent-client.ts";
 import { AgentLink } from "./agent-link.ts";
-import type { SandboxSpec } from "./contract.ts";
+import type { Limits, Sandbox, SandboxSpec } from "./contract.ts";
 import type { Egress } from "./egress/egress.ts";
 import { ExecLedger } from "./exec-ledger.ts";
 import { socketNames } from "./guest/layout.ts";
 import {
   destroyContainers,
-  findKernel,
   isContainerRunning,
   type Runsc,
   signalKernel,
   startContainer,
 } from "./gvisor-runsc-driver.ts";
 import { layerPaths, prepareLayer } from "./layer.ts";
-import { KernelHoldings } from "./limits/kernel-holdings.ts";
+import { createGroups } from "./limits/control-groups.ts";
+import type { GroupParents } from "./limits/group-parents.ts";
+import { LimitWatch } from "./limits/limit-watch.ts";
+import { LimitedSandbox } from "./limits/limited-sandbox.ts";
 import type { RootFileSystem } from "./root-file-system.ts";
 import { Suspension } from "./suspension.ts";
 import { listenInFolder } from "./unix-listener.ts";
@@ -27,6 +29,8 @@ export interface SandboxHost {
   runsc: Runsc;
   root: RootFileSystem;
   egress: Egress;
+  limits: Limits;
+  groupParents: GroupParents;
 }
 
 /** Kept in the bundle, for the generation that adopts the sandbox. */
@@ -46,28 +50,47 @@ const rehearsalDelayMs = 60;
 
 /** The host's side of one sandbox, from its boot or adoption to its end. */
 export class LiveSandbox {
-  readonly client: AgentClient;
+  readonly client: Sandbox;
   readonly bundle: string;
+  readonly #agent: AgentClient;
+  readonly #watch: LimitWatch;
   readonly #link: AgentLink;
   readonly #suspension: Suspension;
   readonly #stopListening: (() => void)[] = [];
   #record: BundleRecord;
 
-  private constructor(bundle: string, record: BundleRecord) {
-    const ledger = new ExecLedger(layerPaths(record.spec.layer).execIds);
+  private constructor(bundle: string, record: BundleRecord, limits: Limits) {
+    const { layer } = record.spec;
+    const { execIds } = layerPaths(layer);
+    const isNew = !existsSync(execIds);
+    const ledger = new ExecLedger(execIds);
     this.bundle = bundle;
     this.#record = record;
     this.#suspension = new Suspension({
-      isQuiet: () => this.client.isQuiet(),
-      signal: (name) => signalKernel(bundle, name),
+      isQuiet: () => this.#agent.isQuiet(),
+      suspend: () => {
+        signalKernel(bundle, "SIGSTOP");
+        this.#watch.stop();
+      },
+      resume: () => {
+        signalKernel(bundle, "SIGCONT");
+        this.#watch.start();
+      },
     });
     this.#link = new AgentLink(this.#suspension);
     this.#link.settled.then(this.#suspension.hold());
-    this.client = new AgentClient(this.#link, ledger);
+    this.#agent = new AgentClient(this.#link, ledger);
+    const enforce = this.#agent.enforce.bind(this.#agent);
+    this.#watch = new LimitWatch(
+      { bundle, layer, isNew, enforce, kill: () => this.#kill() },
+      limits,
+    );
+    this.#link.closed.then(() => this.#watch.stop());
+    this.client = new LimitedSandbox(this.#agent, this.#watch);
   }
 
   static async boot(
-    { runsc, root, egress }: SandboxHost,
+    { runsc, root, egress, limits, groupParents }: SandboxHost,
     bundle: string,
     spec: SandboxSpec,
   ): Promise<LiveSandbox> {
@@ -75,17 +98,20 @@ export class LiveSandbox {
     const { env, homeFiles, loopbackTargets } = egress.guestSettings(spec.allowHosts ?? []);
     await Promise.all([prepareLayer(spec.layer, homeFiles), mkdir(sockets, { recursive: true })]);
     await chmod(sockets, 0o755);
-    const sandbox = new LiveSandbox(bundle, { spec, rootFolder: root.folder });
+    const sandbox = new LiveSandbox(bundle, { spec, rootFolder: root.folder }, limits);
     try {
       sandbox.#save();
+      createGroups(groupParents, bundle, limits);
       await sandbox.#listen(egress);
       const { layer, lowers = [] } = spec;
-      const boot = { bundle, root, layer, lowers, sockets, env, loopbackTargets };
+      const boot = { bundle, root, layer, lowers, sockets, env, loopbackTargets, limits };
       const { ended } = await startContainer(runsc, boot);
       ended.then(() => sandbox.#link.refuseCalls());
       await sandbox.#link.settled;
       if (!sandbox.isGone) {
-        setTimeout(() => sandbox.client.rehearse().catch(() => {}), rehearsalDelayMs);
+        sandbox.#watch.start();
+        const bounds = { processes: limits.sandboxProcesses, isOverDisk: false };
+        setTimeout(() => sandbox.#agent.rehearse(bounds).catch(() => {}), rehearsalDelayMs);
         return sandbox;
       }
       await sandbox.stop();
@@ -101,10 +127,15 @@ export class LiveSandbox {
   }
 
   /** Takes over a sandbox that another generation booted. Its agent dials in by itself. */
-  static async adopt({ egress }: SandboxHost, bundle: string): Promise<LiveSandbox> {
-    const sandbox = new LiveSandbox(bundle, JSON.parse(readFileSync(recordPath(bundle), "utf8")));
+  static async adopt({ egress, limits }: SandboxHost, bundle: string): Promise<LiveSandbox> {
+    const sandbox = new LiveSandbox(
+      bundle,
+      JSON.parse(readFileSync(recordPath(bundle), "utf8")),
+      limits,
+    );
     await sandbox.#listen(egress);
     signalKernel(bundle, "SIGCONT");
+    sandbox.#watch.start();
     return sandbox;
   }
 
@@ -121,12 +152,11 @@ export class LiveSandbox {
   }
 
   get memoryBytes(): number {
-    const pid = findKernel(this.bundle);
-    return pid ? new KernelHoldings(pid).memoryBytes() : 0;
+    return this.#watch.memoryBytes();
   }
 
   async isQuiet(): Promise<boolean> {
-    return this.isGone || this.#suspension.isSuspended || this.client.isQuiet();
+    return this.isGone || this.#suspension.isSuspended || this.#agent.isQuiet();
   }
 
   /** Resolves when the agent of an adopted sandbox has dialled in, or is known to be dead. */
@@ -147,7 +177,7 @@ export class LiveSandbox {
 
   async stop(): Promise<void> {
     try {
-      await destroyContainers(this.bundle, this.isGone ? undefined : () => this.client.shutDown());
+      await destroyContainers(this.bundle, this.isGone ? undefined : () => this.#agent.shutDown());
     } finally {
       this.#hangUp();
     }
@@ -157,6 +187,12 @@ export class LiveSandbox {
   release(): void {
     this.#link.isReleased = true;
     this.#hangUp();
+  }
+
+  #kill(): void {
+    if (this.isGone) return;
+    this.#link.refuseCalls();
+    signalKernel(this.bundle, "SIGKILL");
   }
 
   #hangUp(): void {

@@ -1,3 +1,4 @@
+import type { Limits } from "./contract.ts";
 import { guestPaths, sandboxUser } from "./guest/layout.ts";
 import { isRootless, systemPath } from "./host-tools.ts";
 import { launcherPath } from "./launcher.ts";
@@ -6,6 +7,7 @@ import { guestNodeBin } from "./node-install.ts";
 import { agentPath, guestHostname, type RootFileSystem } from "./root-file-system.ts";
 
 export interface Container {
+  limits: Limits;
   root: RootFileSystem;
   layer: string;
   /** Host folders for `/workspace` and for the host's sockets. */
@@ -55,6 +57,7 @@ export function ociSpec({
   sockets,
   env,
   loopbackTargets,
+  limits,
 }: Container): object {
   const { home, tmp, journal } = layerPaths(layer);
   const environment = {
@@ -84,7 +87,8 @@ export function ociSpec({
     mounts: [
       ...Object.entries(root.binds).map(([path, source]) => bind(path, source, "ro")),
       ...root.hidden.map((path) => virtual("tmpfs", path, "ro")),
-      virtual("tmpfs", "/dev/shm", "mode=1777"),
+      // Its files count as memory, and no process can be killed for them.
+      virtual("tmpfs", "/dev/shm", "mode=1777", `size=${limits.sandboxMemoryMb >> 1}m`),
       bind(guestPaths.workspace, workspace, "rw"),
       bind(guestPaths.home, home, "rw"),
       bind("/tmp", tmp, "rw"),

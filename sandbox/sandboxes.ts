@@ -13,6 +13,7 @@ import type {
 } from "./contract.ts";
 import { destroyContainers, findContainers, isContainerRunning } from "./gvisor-runsc-driver.ts";
 import { isLayerWritten, removeTree, sealLayer } from "./layer.ts";
+import { sweepGroups } from "./limits/control-groups.ts";
 import { LiveSandbox, type SandboxHost } from "./live-sandbox.ts";
 
 /** Keeps at most one sandbox on each layer. */
@@ -94,7 +95,9 @@ export class GvisorSandboxes implements Sandboxes {
     const names = new Set([...findContainers(this.#bundles), ...(await readdir(this.#bundles))]);
     const bundles = [...names].map((name) => join(this.#bundles, name));
     const findings = bundles.map((bundle) => this.#enqueue(bundle, () => this.#auditOne(bundle)));
-    return (await Promise.all(findings)).flat();
+    const cleared = (await Promise.all(findings)).flat();
+    const groups = sweepGroups(this.#host.groupParents);
+    return [...cleared, ...groups.map((group) => `removed the empty control group ${group}`)];
   }
 
   stop(folder: string): Promise<void> {

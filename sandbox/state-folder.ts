@@ -2,7 +2,14 @@ import { chmod, mkdir, readdir, realpath, rm } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import type { Sandboxes, SandboxesOptions } from "./contract.ts";
 import { openEgress } from "./egress/egress.ts";
-import { destroyContainers, findContainers, requireRunsc } from "./gvisor-runsc-driver.ts";
+import {
+  destroyAllContainers,
+  destroyContainers,
+  findContainers,
+  requireRunsc,
+} from "./gvisor-runsc-driver.ts";
+import { prepareGroupParents } from "./limits/group-parents.ts";
+import { resolveLimits } from "./limits/limits.ts";
 import { LiveSandbox, type SandboxHost } from "./live-sandbox.ts";
 import { describeNodeInstall } from "./node-install.ts";
 import { prepareRootFileSystem } from "./root-file-system.ts";
@@ -34,7 +41,8 @@ export async function openSandboxes(options: SandboxesOptions): Promise<Sandboxe
   const egress = await openEgress({ folder, env, node, log });
   const { caBundle } = egress;
   const root = prepareRootFileSystem({ folder: roots, node, caBundle, secrets: [dirname(folder)] });
-  const host = { runsc, root, egress };
+  const limits = resolveLimits(options.limits);
+  const host = { runsc, root, egress, limits, groupParents: prepareGroupParents() };
   const adopted = await adoptRunning(host, bundles);
   if (adopted.length > 0) log?.info({ sandboxes: adopted.length }, "Adopted running sandboxes");
 
@@ -65,6 +73,6 @@ export async function stopAllSandboxes(
 ): Promise<number> {
   const { bundles } = await statePaths(options.folder);
   const { size } = findContainers(bundles);
-  await destroyContainers(bundles);
+  await destroyAllContainers(bundles);
   return size;
 }

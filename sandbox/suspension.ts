@@ -7,7 +7,8 @@ const longestLookMs = 5000;
 export interface Sleeper {
   /** Asks the agent whether no command and no background process runs. It counts as a call. */
   isQuiet(): Promise<boolean>;
-  signal(name: "SIGSTOP" | "SIGCONT"): void;
+  suspend(): void;
+  resume(): void;
 }
 
 /**
@@ -35,7 +36,7 @@ export class Suspension {
     this.#openCalls++;
     this.#begunCalls++;
     clearTimeout(this.#look);
-    if (this.#isSuspended) this.#sleeper.signal("SIGCONT");
+    if (this.#isSuspended) this.#sleeper.resume();
     this.#isSuspended = false;
     return () => {
       if (--this.#openCalls === 0) this.#lookIn(firstLookMs);
@@ -59,7 +60,7 @@ export class Suspension {
       if (!isQuiet) return this.#lookIn(Math.min(delayMs * 2, longestLookMs));
       clearTimeout(this.#look);
       this.#isSuspended = true;
-      this.#sleeper.signal("SIGSTOP");
+      this.#sleeper.suspend();
     }, delayMs).unref();
   }
 }

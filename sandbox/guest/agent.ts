@@ -10,6 +10,7 @@ import { readFile, writeFile } from "./files.ts";
 import { dialHost } from "./host-socket.ts";
 import { loadResult } from "./journal.ts";
 import { sandboxUserId, socketNames } from "./layout.ts";
+import { enforce, startLimitGuard } from "./limit-guard.ts";
 import { ProcessGroup } from "./process-group.ts";
 import { startShellPool } from "./shell-pool.ts";
 import { encodeMessage, type Frame, type Request, readFrames, rehearsalId } from "./wire.ts";
@@ -34,7 +35,9 @@ async function serve(
     case "running":
       return done(executions.size - Number(executions.has(rehearsalId)));
     case "active":
-      return done(executions.size + ProcessGroup.countLingering());
+      return done(executions.size + ProcessGroup.active().length);
+    case "enforce":
+      return done(await enforce(request.limit));
     case "read":
       return readFile(request, host);
     case "write":
@@ -93,5 +96,6 @@ process.setegid?.(sandboxUserId);
 process.seteuid?.(sandboxUserId);
 
 startShellPool();
+startLimitGuard();
 bridgeEgress(process.argv.slice(2));
 for (let count = 0; count < idleConnectionCount; count++) offerConnections();

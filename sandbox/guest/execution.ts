@@ -1,10 +1,17 @@
 import type { Socket } from "node:net";
 import { saveResult } from "./journal.ts";
+import { enforceProcessLimit, setProcessLimit, takeBackgroundLimit } from "./limit-guard.ts";
 import type { OutputPipe } from "./output-pipe.ts";
 import type { Shell } from "./shell.ts";
 import { returnShell, takeShell } from "./shell-pool.ts";
 import { Transcript } from "./transcript.ts";
-import { encodeFrame, encodeMessage, type Launch, type StreamName } from "./wire.ts";
+import {
+  encodeFrame,
+  encodeMessage,
+  killedExitCode,
+  type Launch,
+  type StreamName,
+} from "./wire.ts";
 
 /** What `timeout` exits with. */
 const timedOutExitCode = 124;
@@ -17,10 +24,10 @@ export class Execution {
   readonly #transcript = new Transcript();
   readonly #listeners = new Set<Socket>();
   #pipes: OutputPipe[] = [];
-  #killing: Promise<void> | undefined;
   #hasExited = false;
 
   constructor(id: string, launch: Launch) {
+    setProcessLimit(launch.bounds.processes);
     this.#started = this.#start(launch);
     this.finished = this.#supervise(id, launch.timeoutMs);
   }
@@ -41,7 +48,7 @@ export class Execution {
   async kill(): Promise<void> {
     const { shell } = await this.#started;
     // After the exit, the group may be another command's.
-    if (!this.#hasExited) this.#killing ??= shell.group.kill();
+    if (!this.#hasExited) void shell.group.kill();
     await this.finished;
   }
 
@@ -54,7 +61,9 @@ export class Execution {
       stdout.listen((data) => this.#publish("stdout", data));
       stderr.listen((data) => this.#publish("stderr", data));
       const started = await shell.start(launch);
-      if (started) return { shell, ...started };
+      if (!started) continue;
+      shell.group.hasCommand = true;
+      return { shell, ...started };
     }
   }
 
@@ -68,14 +77,20 @@ export class Execution {
     const exitCode = await exited;
     this.#hasExited = true;
     clearTimeout(limit);
-    await this.#killing;
+    const { group } = shell;
+    // A command that gave up on a failed fork has left the processes that it did get.
+    if (exitCode !== 0) await enforceProcessLimit();
+    await group.killing;
     const isReusable = await shell.finish();
+    group.hasCommand = false;
     this.#pipes = [];
 
     const exit = encodeMessage({
       type: "exit",
-      exitCode: timedOut ? timedOutExitCode : exitCode,
+      exitCode: timedOut ? timedOutExitCode : group.limit ? killedExitCode : exitCode,
       timedOut,
+      limit: group.limit,
+      backgroundLimit: takeBackgroundLimit(),
     });
     try {
       saveResult(id, [...this.#transcript.frames(), exit]);

@@ -3,7 +3,7 @@ import type { Socket } from "node:net";
 import { guestPaths } from "./layout.ts";
 import { OutputPipe } from "./output-pipe.ts";
 import type { ProcessGroup } from "./process-group.ts";
-import type { Launch, StreamName } from "./wire.ts";
+import { killedExitCode, type Launch, overDiskSlackBytes, type StreamName } from "./wire.ts";
 
 /** How long output may trail a command's exit, as that of `> >(tee log)` does. */
 const trailingOutputMs = 100;
@@ -11,7 +11,8 @@ const trailingOutputMs = 100;
 /** A shell that takes this long to pick up a command has been stopped by a signal. */
 const startLimitMs = 10_000;
 
-const killedExitCode = 137;
+/** Forks fail this far past the process limit: the count includes the shells that wait. */
+const forkMargin = 32;
 
 /** The commands whose shell was killed under them, by pid. The launcher reports their exits. */
 const orphans = new Map<number, (exitCode: number) => void>();
@@ -124,10 +125,11 @@ function takeFile(name: string, flags: number): number {
   return descriptor;
 }
 
-/** The variables go on the command's first line, which keeps its line numbers. */
-function script({ command, env }: Launch): string {
+/** The limits and variables go on the command's first line, which keeps its line numbers. */
+function script({ command, env, bounds }: Launch): string {
   const quote = (value: string): string =>
     `$'${value.replace(/['\\]/g, "\\$&").replaceAll("\n", "\\n")}'`;
   const exports = Object.entries(env).map(([name, value]) => `export ${name}=${quote(value)}; `);
-  return exports.join("") + command;
+  const fileSize = bounds.isOverDisk ? ` -f ${overDiskSlackBytes / 1024}` : "";
+  return `ulimit -u ${bounds.processes + forkMargin}${fileSize}; ${exports.join("")}${command}`;
 }

@@ -4,7 +4,22 @@
  * frames: a kind byte, a 32-bit length, and that many bytes.
  */
 
+export const limitNames = ["memory", "processes", "disk", "host-disk"] as const;
+
+export type LimitName = (typeof limitNames)[number];
+
+export const killedExitCode = 137;
+
+/** What a layer that is over its disk limit may still write, since git writes in order to delete. */
+export const overDiskSlackBytes = 16 * 1024 * 1024;
+
+export interface Bounds {
+  processes: number;
+  isOverDisk: boolean;
+}
+
 export interface Launch {
+  bounds: Bounds;
   command: string;
   timeoutMs: number;
   env: Readonly<Record<string, string>>;
@@ -15,8 +30,10 @@ export type Request =
   | { op: "exec"; id: string; launch?: Launch }
   | { op: "kill"; id: string }
   | { op: "running" }
-  /** Counts the commands that run, and those that ended but left a process. */
+  /** Counts to zero if no command runs, and none that ended has left a process. */
   | { op: "active" }
+  /** Kills what is to blame for passing a limit. */
+  | { op: "enforce"; limit: LimitName }
   | { op: "read"; path: string; root: string }
   /** After `accepted` come the content's `data` frames, then the message `{}`. */
   | { op: "write"; path: string; root: string }
@@ -31,7 +48,13 @@ export type Reply =
   | { type: "accepted" }
   | { type: "done"; count: number }
   | { type: "gap"; stream: StreamName; bytes: number }
-  | { type: "exit"; exitCode: number; timedOut: boolean }
+  | {
+      type: "exit";
+      exitCode: number;
+      timedOut: boolean;
+      limit?: LimitName;
+      backgroundLimit?: LimitName;
+    }
   | { type: "error"; code: string; message: string };
 
 const kinds = ["message", "data", "stdout", "stderr"] as const;

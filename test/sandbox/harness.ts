@@ -32,10 +32,11 @@ export function useDataFolder() {
 
 export function useSandboxes(
   env: () => NodeJS.ProcessEnv | Promise<NodeJS.ProcessEnv> = () => process.env,
+  limits = {},
 ) {
   const host = { ...useDataFolder(), sandboxes: undefined as unknown as Sandboxes };
   beforeAll(async () => {
-    host.sandboxes = await openSandboxes({ folder: host.folder, env: await env() });
+    host.sandboxes = await openSandboxes({ folder: host.folder, env: await env(), limits });
   });
   afterAll(() => host.sandboxes.close());
   return host;

@@ -130,7 +130,7 @@ describe("a layer", () => {
       host.sandboxes.wake({ layer: host.newPath(), lowers: [host.newPath()] }),
     ).rejects.toMatchObject({
       code: "sandbox-failed",
-      message: expect.stringContaining("No such file"),
+      message: expect.stringMatching(/No such file|does not exist/),
     });
     expect(processesIn(host.top)).toEqual([]);
   });
@@ -227,6 +227,7 @@ describe("the host", () => {
       "gVisor: ok",
       `overlayfs: ${isRoot ? "ok" : "warn"}`,
       "user namespaces: ok",
+      expect.stringMatching(/^sandbox limits: (ok|warn)$/),
     ]);
     expect([fs.readdirSync(top), processesIn(top)]).toEqual([before, []]);
   });

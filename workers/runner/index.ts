@@ -2,7 +2,7 @@ import { mkdir, rm } from "node:fs/promises";
 import { basename } from "node:path";
 import type { Logger } from "pino";
 import type { Repository, Snapshot } from "../../machines/repository.ts";
-import { openSandboxes, type Sandboxes } from "../../sandbox/index.ts";
+import { type Limits, openSandboxes, type Sandboxes } from "../../sandbox/index.ts";
 import type { Hold } from "../../storage/backup/hold.ts";
 import { Claims } from "../../storage/claims.ts";
 import { dataLayout } from "../../storage/data-layout.ts";
@@ -18,7 +18,10 @@ import { Spares } from "./spares.ts";
 import { WorkspaceGate } from "./workspace-gate.ts";
 import { Workspaces } from "./workspaces.ts";
 
-export interface RunnerOptions extends CapacityOptions, ForgeOptions {
+export interface RunnerOptions
+  extends CapacityOptions,
+    Omit<Partial<Limits>, keyof CapacityOptions>,
+    ForgeOptions {
   data: string;
   runsc?: string;
   spares: number;
@@ -54,7 +57,7 @@ export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Ru
   for (const folder of Object.values(layout)) await mkdir(folder, { recursive: true, mode: 0o700 });
 
   const forges = await openForges(options);
-  const sandboxes = await openSandboxes({ folder: layout.sandboxes, runsc, log });
+  const sandboxes = await openSandboxes({ folder: layout.sandboxes, limits: options, runsc, log });
   const repositories = new Repositories(layout, forges);
   const capacity = new Capacity(layout, options);
   const spares = new Spares(sandboxes, layout.layers, log, () => capacity.hasMemoryForSpare());

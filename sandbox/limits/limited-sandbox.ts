@@ -1,0 +1,76 @@
+import type { Readable } from "node:stream";
+import { BerthError } from "../../actors/error.ts";
+import type { AgentClient } from "../agent-client.ts";
+import type { Command, CommandEvent, FileOptions, Sandbox } from "../contract.ts";
+import { killedExitCode, type LimitName } from "../guest/wire.ts";
+import type { LimitWatch } from "./limit-watch.ts";
+import { explainLimit } from "./limits.ts";
+
+/** A sandbox whose commands run under its limits, and whose results say when one was met. */
+export class LimitedSandbox implements Sandbox {
+  readonly #client: AgentClient;
+  readonly #watch: LimitWatch;
+
+  constructor(client: AgentClient, watch: LimitWatch) {
+    this.#client = client;
+    this.#watch = watch;
+  }
+
+  async *exec(command: Command, signal?: AbortSignal): AsyncGenerator<CommandEvent, void> {
+    const { disk, limits } = this.#watch;
+    const endExemption = command.ignoresDiskLimit ? disk.exempt() : undefined;
+    if (!endExemption) await disk.settle();
+    const bounds = {
+      processes: limits.sandboxProcesses,
+      isOverDisk: !endExemption && !!disk.excess,
+    };
+    try {
+      for await (const event of this.#client.exec(command, bounds, signal)) {
+        if (event.type !== "exit") {
+          yield event;
+          continue;
+        }
+        const { backgroundLimit, ...exit } = event;
+        if (!endExemption) await disk.settle({ mayHaveShrunk: true });
+        if (backgroundLimit) yield this.#notice("a background process was killed", backgroundLimit);
+        if (exit.limit) yield this.#notice("the command was killed", exit.limit);
+        else if (disk.excess && !endExemption) yield this.#notice("large writes fail", disk.excess);
+        yield exit;
+      }
+    } catch (error) {
+      const limit = (error as BerthError).code === "exec-lost" && this.#watch.fatalLimit();
+      if (!limit) throw error;
+      yield this.#notice("every process was killed", limit);
+      yield { type: "exit", exitCode: killedExitCode, timedOut: false, limit };
+    } finally {
+      endExemption?.();
+    }
+  }
+
+  kill(execId: string): Promise<void> {
+    return this.#client.kill(execId);
+  }
+
+  running(): Promise<number> {
+    return this.#client.running();
+  }
+
+  read(path: string, options?: FileOptions): Promise<Readable> {
+    return this.#client.read(path, options);
+  }
+
+  /** A write under another root is Berth's own, such as the commits that a checkout needs. */
+  async write(path: string, content: Readable | Buffer, options?: FileOptions): Promise<number> {
+    const { disk, limits } = this.#watch;
+    if (options?.root) return this.#client.write(path, content, options).finally(disk.exempt());
+    if (disk.excess) await disk.settle({ mayHaveShrunk: true });
+    if (!disk.excess) return this.#client.write(path, content, options);
+    const reason = explainLimit(disk.excess, limits);
+    throw new BerthError("file-refused", `Cannot write ${JSON.stringify(path)}: ${reason}`);
+  }
+
+  #notice(what: string, limit: LimitName): CommandEvent {
+    const text = `berth: ${what}, since ${explainLimit(limit, this.#watch.limits)}\n`;
+    return { type: "stderr", data: Buffer.from(text) };
+  }
+}
