@@ -58,6 +58,8 @@ export interface Limits {
 export interface FileOptions {
   /** The path, with its symlinks resolved, must stay in this folder. `/workspace` by default. */
   root?: string;
+  /** For a thread's own write: refuses it while the layer is over its disk limit. */
+  checksDiskLimit?: boolean;
 }
 
 /** Every call throws `sandbox-stopped` once its sandbox has ended or was let go. Wake it again. */

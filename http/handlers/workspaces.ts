@@ -53,7 +53,7 @@ export const workspaces: Handlers<"exec" | "execStream" | "kill" | "read" | "wri
     }
     return inWorkspace(input, call, async (sandbox) => ({
       ok: true,
-      bytes: await sandbox.write(input.path, content),
+      bytes: await sandbox.write(input.path, content, { checksDiskLimit: true }),
     }));
   },
 };

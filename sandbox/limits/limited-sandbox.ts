@@ -59,12 +59,12 @@ export class LimitedSandbox implements Sandbox {
     return this.#client.read(path, options);
   }
 
-  /** A write under another root is Berth's own, such as the commits that a checkout needs. */
   async write(path: string, content: Readable | Buffer, options?: FileOptions): Promise<number> {
     const { disk, limits } = this.#watch;
-    if (options?.root) return this.#client.write(path, content, options).finally(disk.exempt());
-    if (disk.excess) await disk.settle({ mayHaveShrunk: true });
-    if (!disk.excess) return this.#client.write(path, content, options);
+    const write = (): Promise<number> => this.#client.write(path, content, options);
+    if (!options?.checksDiskLimit) return write().finally(disk.exempt());
+    await disk.settle({ mayHaveShrunk: true });
+    if (!disk.excess) return write();
     const reason = explainLimit(disk.excess, limits);
     throw new BerthError("file-refused", `Cannot write ${JSON.stringify(path)}: ${reason}`);
   }

@@ -54,7 +54,9 @@ describe("a sandbox with limits", () => {
     expect(unnamed).toMatchObject(killedAt("sandboxDiskMb"));
     expect(await run(sandbox, `${fill} >/tmp/big`)).toMatchObject(killedAt("sandboxDiskMb"));
 
-    await expect(sandbox.write("more", Buffer.from("x"))).rejects.toThrow("sandboxDiskMb");
+    await expect(
+      sandbox.write("more", Buffer.from("x"), { checksDiskLimit: true }),
+    ).rejects.toThrow("sandboxDiskMb");
     const write = "head -c 20M /dev/zero > /tmp/more";
     const refused = await run(sandbox, `${write} || { rm /tmp/more; exit 1; }`);
     expect(refused.exitCode).not.toBe(0);

@@ -126,7 +126,8 @@ export class Checkout {
     const { key, signal, onOutput } = this.#job;
     const timeoutMs = this.#repository.provisioningTimeoutMs;
     const execId = `${key} ${step} ${what.slice(0, 40)}`;
-    const events = this.sandbox.exec({ command, env, timeoutMs, execId }, signal);
+    const ignoresDiskLimit = step !== "install" && step !== "build";
+    const events = this.sandbox.exec({ command, env, timeoutMs, execId, ignoresDiskLimit }, signal);
     const result = await collectOutput(
       events,
       4 * reportedCharacters,
