@@ -41,6 +41,7 @@ type StreamName = {
 const lastEvents: { [Name in StreamName]: Output<Name>["type"] } = {
   progress: "settled",
   execStream: "exit",
+  opStream: "verdict",
   events: "done",
 };
 

@@ -3,6 +3,7 @@ import { actor, actors, discard, events, failures, retry, send, wait } from "./a
 import { backup } from "./backup.ts";
 import { debug } from "./debug.ts";
 import { metrics } from "./metrics.ts";
+import { op, opStream } from "./op.ts";
 import { operation } from "./operation.ts";
 import {
   offboard,
@@ -50,6 +51,8 @@ export const operations = {
   attach,
   detach,
   threads,
+  op,
+  opStream,
   salvages,
   exportSalvage,
   exec,

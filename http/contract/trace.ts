@@ -19,7 +19,6 @@ export const spans = z
   .describe("Each step in the order of its start, timed, with secrets redacted");
 
 export const trace = z.object({
-  resident: z.int(),
   state: z.string().describe("The state of the resident that started it"),
   startedAt: z.iso.datetime(),
   durationMs: z.number().nullable(),

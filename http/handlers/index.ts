@@ -5,6 +5,7 @@ import { backup } from "./backup.ts";
 import { debug } from "./debug.ts";
 import type { Handlers } from "./handler.ts";
 import { metrics } from "./metrics.ts";
+import { op } from "./op.ts";
 import { registration } from "./registration.ts";
 import { removal } from "./removal.ts";
 import { repositories } from "./repositories.ts";
@@ -26,6 +27,7 @@ export const handlers: Handlers = {
   ...workspaces,
   ...actors,
   ...backup,
+  ...op,
   ...salvage,
   ...metrics,
 };

@@ -27,6 +27,7 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
       "actor-done",
       "not-retryable",
       "attach-interrupted",
+      "op-refused",
       "stale-fence",
       "stale-tip",
       "salvage-failed",
@@ -36,6 +37,7 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
   413: ["too-large"],
   422: [
     "bad-manifest",
+    "op-unavailable",
     "turn-failed",
     "turn-aborted",
     "checkout-failed",

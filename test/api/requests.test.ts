@@ -28,6 +28,8 @@ describe("bearers", () => {
       "status",
       "attach",
       "exportSalvage",
+      "op",
+      "opStream",
       "detach",
       "exec",
       "execStream",

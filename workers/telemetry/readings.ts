@@ -2,7 +2,7 @@ import { stateOf } from "../residents/view.ts";
 import type { Services } from "../services.ts";
 import type { Reading } from "./metrics.ts";
 
-const states = ["onboarding", "warm", "refreshing", "restoring", "degraded", "down"];
+const states = ["cold", "onboarding", "warm", "refreshing", "restoring", "degraded", "down"];
 
 function gauge(name: string, help: string, values: number | Reading["values"]): Reading {
   return { name: `berth_${name}`, help, values: Array.isArray(values) ? values : [[{}, values]] };

@@ -5,15 +5,12 @@ import type { Address } from "../../actors/index.ts";
 export interface Subject {
   machine: string;
   resource?: string;
-  resident?: number;
   threadKey?: string;
 }
 
 export function subjectOf({ machine, id }: Address): Subject {
-  const [, resource, rest] = /^(repo:[\w.-]+\/[\w.-]+)(?:.(.+))?$/.exec(id) ?? [];
-  return machine === "resident"
-    ? { machine, resource, resident: Number(rest ?? 1) }
-    : { machine, resource, threadKey: rest };
+  const [resource, threadKey] = id.startsWith("repo:") ? id.split(" ") : [];
+  return { machine, resource, threadKey };
 }
 
 /** `a.b` for a nested state, and `a.b c.d` for parallel ones. */

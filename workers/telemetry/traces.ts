@@ -1,12 +1,12 @@
 import type { Logger } from "pino";
 import type { Address, Change } from "../../actors/index.ts";
 import type { Outcome, Span } from "./span.ts";
-import { pathOf, subjectOf } from "./subject.ts";
+import { pathOf } from "./subject.ts";
 import { TraceFiles } from "./trace-files.ts";
 
 /** The steps that a resident took from one rest to the next: a provision, a refresh, a repair. */
 export interface Trace {
-  resident: number;
+  /** The state in which it began. */
   state: string;
   startedAt: string;
   durationMs: number | null;
@@ -16,7 +16,7 @@ export interface Trace {
 
 const keptSpans = 64;
 const keptAlike = 5;
-const keptPerResident = 30;
+const keptTraces = 30;
 
 /** Keeps residents' latest traces, and lends a call the spans of the actor that it waits for. */
 export class Traces {
@@ -47,71 +47,54 @@ export class Traces {
   }
 
   /** Takes a span at its start. Call `save` once it has been filled in. */
-  add(address: Address, span: Span): void {
-    for (const { address: wanted, spans } of this.#recordings) {
-      if (wanted.id === address.id && wanted.machine === address.machine) append(spans, span);
+  add({ machine, id }: Address, span: Span): void {
+    for (const { address, spans } of this.#recordings) {
+      if (address.id === id && address.machine === machine) append(spans, span);
     }
-    this.#change(address, (traces, resident) => {
-      append((running(traces, resident) ?? begin(traces, resident, "", Date.now())).spans, span);
-      return traces;
-    });
+    if (machine !== "resident") return;
+    const traces = this.#files.get(id);
+    append((running(traces) ?? begin(traces, "", Date.now())).spans, span);
+    this.#files.set(id, traces);
   }
 
-  save(address: Address): void {
-    this.#change(address, (traces) => traces);
+  save({ machine, id }: Address): void {
+    if (machine === "resident") this.#files.set(id, this.#files.get(id));
   }
 
   /** Begins a trace when a resident starts to work, and ends it when it comes to rest. */
-  follow({ view, previous, isWorking }: Change): void {
-    const { resource, resident } = subjectOf(view);
-    if (!resource || !resident) return;
-    const trace = running(this.#files.get(resource), resident);
+  follow({ view, isWorking }: Change): void {
+    if (view.machine !== "resident") return;
+    const traces = this.#files.get(view.id);
+    const trace = running(traces);
     if (isWorking === (trace !== undefined)) return;
-    this.#change(view, (traces) => {
-      if (!trace) {
-        begin(traces, resident, pathOf(view.value), view.updatedAt);
-        return traces;
-      }
-      const isRemoved = previous?.tags.includes("registered") && !view.tags.includes("registered");
-      if (isRemoved) return traces.filter((other) => other.resident !== resident);
+    if (trace) {
       trace.durationMs = view.updatedAt - Date.parse(trace.startedAt);
       trace.outcome = outcomeOf(trace.spans);
-      return thinned(traces);
-    });
+    } else {
+      begin(traces, pathOf(view.value), view.updatedAt);
+    }
+    this.#files.set(view.id, view.tags.includes("registered") ? thinned(traces) : []);
   }
 
   close(): Promise<void> {
     return this.#files.written();
   }
-
-  #change(address: Address, change: (traces: Trace[], resident: number) => Trace[]): void {
-    if (address.machine !== "resident") return;
-    const { resource, resident } = subjectOf(address);
-    if (!resource || !resident) return;
-    this.#files.set(resource, change(this.#files.get(resource), resident));
-  }
 }
 
-const running = (traces: Trace[], resident: number): Trace | undefined =>
-  traces.find((trace) => trace.resident === resident && trace.outcome === "running");
+const running = (traces: Trace[]): Trace | undefined =>
+  traces.find(({ outcome }) => outcome === "running");
 
 const cut = (span: Span): Span =>
   span.outcome === "running" ? { ...span, outcome: "interrupted" } : span;
 
-function begin(traces: Trace[], resident: number, state: string, at: number): Trace {
+function begin(traces: Trace[], state: string, at: number): Trace {
   const startedAt = new Date(at).toISOString();
-  const trace: Trace = {
-    resident,
-    state,
-    startedAt,
-    durationMs: null,
-    outcome: "running",
-    spans: [],
-  };
+  const trace: Trace = { state, startedAt, durationMs: null, outcome: "running", spans: [] };
   traces.push(trace);
   return trace;
 }
 
+/** Of too many spans, the first and the latest are kept. */
 function append(spans: Span[], span: Span): void {
   if (spans.push(span) > keptSpans) spans.splice(keptSpans / 2, 1);
 }
@@ -119,17 +102,17 @@ function append(spans: Span[], span: Span): void {
 function outcomeOf(spans: Span[]): Outcome {
   const lastAttempts = [...new Map(spans.map(({ step, outcome }) => [step, outcome])).values()];
   if (lastAttempts.includes("failed")) return "failed";
-  return lastAttempts.every((outcome) => outcome === "ok") ? "ok" : "cancelled";
+  return lastAttempts.includes("cancelled") ? "cancelled" : "ok";
 }
 
 /** Traces are counted by kind, so that refreshes that find nothing new push out no build. */
 export function thinned(traces: Trace[]): Trace[] {
   const counts = new Map<string, number>();
-  const isWithin = (key: string, limit: number): boolean =>
-    (counts.set(key, (counts.get(key) ?? 0) + 1).get(key) as number) <= limit;
-  const isKept = ({ resident, state, outcome, spans }: Trace): boolean => {
-    const kind = [resident, state, outcome, ...new Set(spans.map(({ step }) => step))].join();
-    return isWithin(kind, keptAlike) && isWithin(String(resident), keptPerResident);
+  const isKept = ({ state, outcome, spans }: Trace): boolean => {
+    const kind = [state, outcome, ...new Set(spans.map(({ step }) => step))].join();
+    const count = (counts.get(kind) ?? 0) + 1;
+    counts.set(kind, count);
+    return count <= keptAlike;
   };
-  return [...traces].reverse().filter(isKept).reverse();
+  return [...traces].reverse().filter(isKept).slice(0, keptTraces).reverse();
 }

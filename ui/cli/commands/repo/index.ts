@@ -4,6 +4,7 @@ import { connect } from "../../connect.ts";
 import { findRepository } from "../../repository/find.ts";
 import { report } from "../../terminal/output.ts";
 import { shortSha, table } from "../../terminal/table.ts";
+import { addOpCommands } from "../op.ts";
 import { type CommonFlags, repoArgument, subcommand } from "../subcommand.ts";
 import { addChangeCommands } from "./change.ts";
 import { addOnboardCommand } from "./onboard.ts";
@@ -13,6 +14,7 @@ export function addRepoCommands(program: Command): void {
   const { residents, status } = operations;
   const repo = subcommand(program, "repo", "Onboard, change and remove repositories");
   addOnboardCommand(repo);
+  addOpCommands(repo);
   subcommand(repo, "list", residents.summary).action(listRepositories);
   subcommand(repo, "status", status.summary, [repoArgument()]).action(showStatus);
   addChangeCommands(repo);
