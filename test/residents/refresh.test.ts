@@ -50,7 +50,10 @@ test("an unchanged head is not built again", async () => {
 test("an unreachable forge degrades it, and the last snapshot serves", async () => {
   renameSync(repo.path, `${repo.path}-away`);
   const status = await refresh().finally(() => renameSync(`${repo.path}-away`, repo.path));
-  expect(status).toMatchObject({ state: "degraded", reason: expect.stringMatching(/^fetch-failed/) });
+  expect(status).toMatchObject({
+    state: "degraded",
+    reason: expect.stringMatching(/^fetch-failed/),
+  });
   expect(await served()).toBe("1");
   expect(await refresh()).toMatchObject({ state: "warm", reason: null });
 });
@@ -79,7 +82,8 @@ test("the watchdog, or an attach, restores a snapshot that is gone from disk", a
   await until(async () => (await debug("info")).isArchived);
   const { snapshot } = await client.status({ resource });
   await debug("stop-container");
-  const lose = () => rmSync(inData("snapshots", resource.slice(5).replace("/", "+")), { recursive: true });
+  const lose = () =>
+    rmSync(inData("snapshots", resource.slice(5).replace("/", "+")), { recursive: true });
 
   lose();
   expect((await debug("run-watchdog")).findings.join()).toMatch(/gone from disk/);
@@ -101,9 +105,12 @@ test("Berth's own failures climb from retry to down, and it rebuilds itself only
       return state === "down" && autoRebuilds.length === 2;
     });
   });
-  expect(states.match(/degraded|recreating|down|rebuilding/g).join(" ").replace(/\b(\w+)( \1)+/g, "$1")).toBe(
-    "degraded recreating degraded down rebuilding down rebuilding down",
-  );
+  expect(
+    states
+      .match(/degraded|recreating|down|rebuilding/g)
+      .join(" ")
+      .replace(/\b(\w+)( \1)+/g, "$1"),
+  ).toBe("degraded recreating degraded down rebuilding down rebuilding down");
   const { nextRebuildAt } = await debug("schedules");
   expect(Date.parse(nextRebuildAt) - Date.now()).toBeGreaterThan(23 * 3_600_000);
   await expect(served()).rejects.toMatchObject({ code: "not-serving" });

@@ -16,7 +16,9 @@ const kinds = ({ removed }) => removed.map(({ kind }) => kind);
 
 test("onboards that arrive at once never pass the cap", async () => {
   const answers = await Promise.all(
-    [..."abcdefgh"].map((name) => berth.call("/onboard", { resource: `repo:many/${name}`, url: empty })),
+    [..."abcdefgh"].map((name) =>
+      berth.call("/onboard", { resource: `repo:many/${name}`, url: empty }),
+    ),
   );
   const refused = answers.filter(({ status }) => status !== 202);
   expect(refused).toMatchObject(Array(6).fill({ status: 429, body: { code: "resident-cap" } }));
@@ -28,7 +30,9 @@ test("onboards that arrive at once never pass the cap", async () => {
 const cold = "repo:test/cold";
 
 test("a cold repository takes no place, and its first threads build it", async () => {
-  expect(await client.onboard({ resource: cold, url: repo.path, residents: 0 })).toMatchObject({ state: "cold" });
+  expect(await client.onboard({ resource: cold, url: repo.path, residents: 0 })).toMatchObject({
+    state: "cold",
+  });
   expect(readdirSync(join(berth.data, "mirrors"))).toEqual([]);
   const threads = await Promise.all([berth.attached(cold), berth.attached(cold)]);
   expect(await threads[0].read("README.md")).toMatchObject({ content: "hello\n" });
@@ -43,7 +47,9 @@ test("a pool spreads its threads, and each stays where it was placed", async () 
   const [one, two] = [await berth.attached(pool), await berth.attached(pool)];
   const placed = async () => {
     const { threads } = await client.debug({ op: "threads", resource: pool });
-    return [one, two].map((thread) => threads.find((row) => row.threadKey === thread.threadKey).resident);
+    return [one, two].map(
+      (thread) => threads.find((row) => row.threadKey === thread.threadKey).resident,
+    );
   };
   expect(await placed()).toEqual([1, 2]);
   await Promise.all([one.detach(), two.detach()]);
@@ -53,14 +59,25 @@ test("a pool spreads its threads, and each stays where it was placed", async () 
   await two.write("note", "mine");
   const grown = await berth.call("/reconfigure", { resource: pool, residents: 3 });
   expect(grown).toMatchObject({ status: 429, body: { code: "resident-cap" } });
-  expect(await client.reconfigure({ resource: pool, residents: 1 })).toMatchObject({ residents: 1 });
+  expect(await client.reconfigure({ resource: pool, residents: 1 })).toMatchObject({
+    residents: 1,
+  });
   expect(await two.read("note")).toMatchObject({ content: "mine" });
 });
 
 test("reconfigure changes only what it names, and builds with it", async () => {
   const flags = ["--build", "echo new > built", "--mutating", "test", "--worktree-ttl-days", "3"];
   expect(await berth.cli("repo", "reconfigure", pool, ...flags)).toMatchObject({ exitCode: 0 });
-  const changed = await berth.cli("repo", "reconfigure", pool, "--test", "true", "--worktree-ttl-days", "", "--json");
+  const changed = await berth.cli(
+    "repo",
+    "reconfigure",
+    pool,
+    "--test",
+    "true",
+    "--worktree-ttl-days",
+    "",
+    "--json",
+  );
   expect(JSON.parse(changed.stdout)).toMatchObject({
     url: repo.path,
     commands: { build: "echo new > built", test: "true" },
@@ -97,9 +114,12 @@ test("a rebuild keeps the threads, and a reset salvages and forgets them", async
 });
 
 test("a reader may look through /debug, and only an admin may act", async () => {
-  const statusOf = async (op) => (await berth.call("/debug", { op, resource: pool }, tokens.read)).status;
-  for (const op of ["info", "schedules", "workload", "threads", "traces"]) expect(await statusOf(op)).toBe(200);
-  for (const op of ["force-down", "refresh-now", "purge-bindings"]) expect(await statusOf(op)).toBe(403);
+  const statusOf = async (op) =>
+    (await berth.call("/debug", { op, resource: pool }, tokens.read)).status;
+  for (const op of ["info", "schedules", "workload", "threads", "traces"])
+    expect(await statusOf(op)).toBe(200);
+  for (const op of ["force-down", "refresh-now", "purge-bindings"])
+    expect(await statusOf(op)).toBe(403);
   expect(await berth.call("/debug", { op: "info" })).toMatchObject({ status: 400 });
   const measured = await berth.cli("debug", "measure-disk", pool);
   expect(JSON.parse(measured.stdout)).toMatchObject({ resource: pool });
@@ -122,7 +142,9 @@ test("evictColdest says why none can go, and later takes the one idle longest", 
   await berth.kill();
   berth.env.BERTH_RESIDENT_IDLE_MS = "10";
   await berth.start();
-  expect(await client.onboard(request)).toMatchObject({ evicted: [{ resource: pool, url: repo.path }] });
+  expect(await client.onboard(request)).toMatchObject({
+    evicted: [{ resource: pool, url: repo.path }],
+  });
   await until(async () => !(await listed()).some(({ resource }) => resource === pool));
 });
 
