@@ -1,7 +1,10 @@
+import { hash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { type GitOptions, git, inScratch, lines } from "./git.ts";
+import { anonymousAccess } from "./sources/anonymous.ts";
+import { sideFolders } from "./sources/bare-clone.ts";
 import { Follower, type FollowerOptions, type Watch } from "./sources/follower.ts";
 
 export interface TreeEntry {
@@ -16,17 +19,34 @@ export class Mirror {
   readonly folder: string;
   readonly options: FollowerOptions;
   readonly #follower: Follower;
+  readonly #isAnonymous: boolean;
+  readonly #submodules = new Map<string, Mirror>();
   /** In memory, since starting git would take a quarter of an attach. */
   #branches: Promise<Map<string, string>> | undefined;
   /** A commit's recipe and its checkout both ask, one after the other. */
   #listed: { sha: string; files: WeakRef<readonly TreeEntry[]> } | undefined;
 
-  constructor(folder: string, options: FollowerOptions) {
+  constructor(folder: string, options: FollowerOptions, isAnonymous = false) {
+    this.#isAnonymous = isAnonymous;
     this.folder = folder;
     this.options = options;
-    this.#follower = new Follower(folder, options, () => {
+    this.#follower = new Follower(folder, { ...options, access: this.access() }, () => {
       this.#branches = undefined;
     });
+  }
+
+  /** What lets git read a URL: by default, in the way that this mirror's origin is read. */
+  access(isAnonymous = this.#isAnonymous): FollowerOptions["access"] {
+    return isAnonymous ? anonymousAccess : this.options.access;
+  }
+
+  /** The mirror of a submodule. What credentials fetched never answers for what needs none. */
+  submodule(url: string, isAnonymous: boolean): Mirror {
+    const name = hash("sha256", `${isAnonymous} ${url}`).slice(0, 20);
+    const folder = join(this.folder, sideFolders.submodules, name);
+    const mirror = this.#submodules.get(name) ?? new Mirror(folder, this.options, isAnonymous);
+    this.#submodules.set(name, mirror);
+    return mirror.expect(url);
   }
 
   /** Names the origin without asking it anything, so that a mirror that is gone can be mended. */
@@ -146,12 +166,18 @@ export class Mirror {
       return await git(this.folder, args, options);
     } catch {
       options.signal?.throwIfAborted();
-      await this.#follower.mend();
+      await this.mend();
       return git(this.folder, args, options);
     }
   }
 
+  /** Clones anew if a check of every object finds the mirror damaged. */
+  mend(): Promise<void> {
+    return this.#follower.mend();
+  }
+
   async remove(): Promise<void> {
+    await Promise.all([...this.#submodules.values()].map((mirror) => mirror.remove()));
     await this.#follower.close();
     await rm(this.folder, { recursive: true, force: true, maxRetries: 3 });
   }

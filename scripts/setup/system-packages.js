@@ -3,6 +3,7 @@ import { outputOf, run, say } from "./shell.js";
 /** The Debian packages that provide each program. */
 const packagesByProgram = {
   git: ["git", "ca-certificates"],
+  "git-lfs": ["git-lfs"],
   "redis-server": ["redis-server"],
 };
 

@@ -1,15 +1,17 @@
 import { hash } from "node:crypto";
-import { createReadStream } from "node:fs";
-import { basename } from "node:path";
+import { readFile } from "node:fs/promises";
 import { stripVTControlCharacters } from "node:util";
-import { BerthError } from "../../actors/error.ts";
+import { BerthError, toFailure } from "../../actors/error.ts";
 import type { Recipe, Repository, Tip } from "../../machines/repository.ts";
 import type { Sandbox } from "../../sandbox/contract.ts";
 import type { Mirror } from "../../storage/mirror.ts";
 import { type CommandResult, collectOutput } from "./collect-output.ts";
+import type { MoveOrder } from "./in-guest/advance.ts";
 import type { Tasks } from "./in-guest/main.ts";
 import { prepareInstall } from "./prepare-install.ts";
 import * as scripts from "./scripts.ts";
+import { copyHistory, supply } from "./sources/supply.ts";
+import { type Source, survey } from "./sources/survey.ts";
 
 /** The step on whose behalf the runner works. */
 export interface Job {
@@ -22,11 +24,18 @@ export interface Job {
 /** Of a failed command's streams, the end: about a screenful of each. */
 const reportedCharacters = 2000;
 
-const guestProgram = new URL("./in-guest/main.cjs", import.meta.url);
+/** Room for the ids of a hundred thousand LFS files. */
+const answerCharacters = 8_000_000;
+
+/** Linux takes no longer variable than 128 KiB. */
+const maxVariableBytes = 100_000;
+
+let guestProgram: Promise<string> | undefined;
 
 const stepOfTask: Record<keyof Tasks, string> = {
   spreadTimes: "checkout",
   recordBuilt: "warm",
+  switchTo: "checkout",
   advance: "advance",
   salvage: "salvage",
   restore: "restore",
@@ -50,14 +59,14 @@ export class Checkout {
   async clone(tip: Tip): Promise<void> {
     const { url } = this.#repository;
     const FORMAT = tip.sha.length === 64 ? "sha256" : "sha1";
-    await this.#run("clone", "init", scripts.init, { FORMAT, URL: url });
+    await this.run("clone", "init", scripts.init, { FORMAT, URL: url });
     await this.#become(tip, []);
     await this.inGuest("spreadTimes");
   }
 
   /** Turns a snapshot's checkout of the commit `from` into what a clone of `tip` would be. */
   async update(tip: Tip, from: string): Promise<void> {
-    await this.#run("checkout", "forget", scripts.forgetRefs, { URL: this.#repository.url });
+    await this.run("checkout", "forget", scripts.forgetRefs, { URL: this.#repository.url });
     await this.#become(tip, [from]);
   }
 
@@ -72,31 +81,47 @@ export class Checkout {
   /** Copies in the history of `want` that a clone of `have` lacks. */
   async receive(want: string[], have: string[]): Promise<void> {
     if (want.every((sha) => have.includes(sha))) return;
-    const copy = async (files: string[]): Promise<void> => {
-      for (const file of files) {
-        await this.sandbox.write(`.git/objects/pack/${basename(file)}`, createReadStream(file));
-      }
-    };
-    await this.#mirror.withPack({ want, have }, copy, this.#job.signal);
-    const shallow = await this.#mirror.shallow();
-    if (shallow) await this.sandbox.write(".git/shallow", Buffer.from(shallow));
+    const into = { mirror: this.#mirror, gitDir: ".git" };
+    await copyHistory(this.sandbox, into, { want, have }, this.#job.signal);
   }
 
-  /** Checks a branch out over whatever is there. Only for a checkout that holds no work. */
-  async switchTo({ ref, sha }: Tip): Promise<void> {
-    await this.#run("checkout", "switch", scripts.switchBranch, { REF: ref, SHA: sha });
+  /**
+   * Checks a branch out over whatever is there, with its submodules and LFS files. Only for a
+   * checkout that holds no work.
+   */
+  async switchTo(tip: Tip, { isLenient = false } = {}): Promise<void> {
+    const sources = await this.#survey(tip, isLenient);
+    if (sources.length === 0) {
+      const env = { REF: tip.ref, SHA: tip.sha };
+      const answer = await this.run("checkout", "switch", scripts.switchPlain, env, true);
+      if (!answer.includes(scripts.notPlain)) return;
+    }
+    await this.#move(tip, sources, isLenient, (order) => this.inGuest("switchTo", order));
+  }
+
+  /** Moves the branch on from the commit `from`, unless that could cost the thread work. */
+  async advance(tip: Tip, from: string): Promise<boolean> {
+    try {
+      const sources = await this.#survey(tip, false);
+      const task = (order: MoveOrder): Promise<unknown> => this.inGuest("advance", order, from);
+      return (await this.#move(tip, sources, false, task)) === true;
+    } catch (error) {
+      // A tip that cannot be had is no reason to keep a thread from the workspace that it has.
+      if (/^(source|submodule|lfs|file|path)-/.test(toFailure(error).code)) return false;
+      throw error;
+    }
   }
 
   async install(recipe: Recipe): Promise<void> {
     const { commands } = recipe;
     for (const { what, script, env } of prepareInstall(recipe)) {
-      await this.#run("install", what, script, env);
+      await this.run("install", what, script, env);
     }
-    if (commands.install) await this.#run("install", `\`${commands.install}\``, commands.install);
+    if (commands.install) await this.run("install", `\`${commands.install}\``, commands.install);
   }
 
   async build({ commands }: Recipe): Promise<void> {
-    if (commands.build) await this.#run("build", `\`${commands.build}\``, commands.build);
+    if (commands.build) await this.run("build", `\`${commands.build}\``, commands.build);
   }
 
   /** A path in the sandbox that is this job's alone, so that nothing of the thread's is in the way. */
@@ -109,14 +134,22 @@ export class Checkout {
     name: Name,
     ...args: Parameters<Tasks[Name]>
   ): Promise<unknown> {
-    const program = this.temporary(`${name}.cjs`);
-    await this.sandbox.write(program, createReadStream(guestProgram), { root: "/tmp" });
-    const env = { BERTH_TASK: JSON.stringify([name, ...args]) };
-    const step = stepOfTask[name];
-    return JSON.parse(await this.#run(step, name, `node ${program}`, env, true));
+    guestProgram ??= readFile(new URL("./in-guest/main.cjs", import.meta.url), "utf8");
+    const task = JSON.stringify([name, ...args]);
+    const env: Record<string, string> = { BERTH_PROGRAM: await guestProgram };
+    const what = `${name} ${hash("sha256", task).slice(0, 8)}`;
+    if (Buffer.byteLength(task) <= maxVariableBytes) env.BERTH_TASK = task;
+    else {
+      env.BERTH_TASK_FILE = this.temporary(`${name}.json`);
+      await this.sandbox.write(env.BERTH_TASK_FILE, Buffer.from(task), { root: "/tmp" });
+    }
+    // Each thread is slow to start in a sandbox.
+    const command = 'exec node --v8-pool-size=1 --input-type=commonjs --eval "$BERTH_PROGRAM"';
+    return JSON.parse(await this.run(stepOfTask[name], what, command, env, true));
   }
 
-  async #run(
+  /** Runs bash in the checkout, and answers what it printed. A failure is `<step>-failed`. */
+  async run(
     step: string,
     what: string,
     command: string,
@@ -130,11 +163,35 @@ export class Checkout {
     const events = this.sandbox.exec({ command, env, timeoutMs, execId, ignoresDiskLimit }, signal);
     const result = await collectOutput(
       events,
-      4 * reportedCharacters,
+      isQuiet ? answerCharacters : 4 * reportedCharacters,
       isQuiet ? undefined : onOutput,
     );
     if (result.exitCode !== 0) throw failure(step, what, result);
     return result.stdout;
+  }
+
+  #survey({ sha }: Tip, isLenient: boolean): Promise<Source[]> {
+    const { signal, onOutput: onProgress } = this.#job;
+    return survey(this.#mirror, this.#repository, sha, { signal, onProgress, isLenient });
+  }
+
+  /** The guest answers with a list if it lacks something, so only what changed is copied in. */
+  async #move(
+    { ref, sha }: Tip,
+    sources: Source[],
+    isLenient: boolean,
+    task: (order: MoveOrder) => Promise<unknown>,
+  ): Promise<unknown> {
+    const parts = sources.map(({ mirror: _, pointers, ...part }) => ({
+      ...part,
+      lfs: pointers ? [...pointers.keys()] : null,
+    }));
+    const answer = await task({ ref, sha, parts, isSupplied: false });
+    if (!Array.isArray(answer)) return answer;
+    const { signal, onOutput: onProgress } = this.#job;
+    const options = { signal, onProgress, isLenient };
+    await supply(this.sandbox, this.#repository, sources, answer, options);
+    return task({ ref, sha, parts, isSupplied: true });
   }
 }
 

@@ -1,4 +1,5 @@
-import { noteGitAsLeft } from "./in-guest/git-as-left.ts";
+import { noteGitAsLeft, switchBranch } from "./in-guest/git-as-left.ts";
+import { placedNotes } from "./in-guest/placed.ts";
 
 // Bash that runs in a sandbox. Values arrive in the environment, never in the text.
 
@@ -19,12 +20,11 @@ export const forgetRefs = `
   git config remote.origin.url "$URL"
 `;
 
-/** At the same commit only the branch changes, so that what the build did to tracked files stays. */
-export const switchBranch = `
-  set -e
-  force=--force
-  if [ "$(git rev-parse --quiet --verify HEAD)" = "$SHA" ]; then force=; fi
-  git update-ref "refs/remotes/origin/$REF" "$SHA"
-  git -c core.hooksPath=/dev/null checkout --quiet $force -B "$REF" --track "refs/remotes/origin/$REF"
+export const notPlain = "not-plain";
+
+/** For a commit without submodules or LFS files. It does nothing if the checkout has some. */
+export const switchPlain = `
+  if [ -e ${placedNotes} ]; then echo ${notPlain}; exit; fi
+  ${switchBranch}
   ${noteGitAsLeft}
 `;

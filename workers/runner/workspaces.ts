@@ -1,15 +1,12 @@
 import { randomUUID } from "node:crypto";
-import { z } from "zod";
 import { BerthError, toFailure } from "../../actors/error.ts";
 import type { Move, Moved } from "../../machines/binding-context.ts";
 import type { Release } from "../../machines/binding-setup.ts";
 import type { Salvage, Workspace } from "../../machines/repository.ts";
 import { Checkout, type Job } from "./checkout.ts";
 import { type Host, specOver } from "./host.ts";
+import { basesOf, saveWork } from "./salvager.ts";
 import type { WorkspaceGate } from "./workspace-gate.ts";
-
-const leftBehind = z.object({ uncommittedChanges: z.int(), unpushedCommits: z.int() }).optional();
-const held = z.object({ leftBehind }).nullable();
 
 /** Makes, moves, salvages and removes workspaces. Each method is one step of a binding. */
 export class Workspaces {
@@ -34,7 +31,7 @@ export class Workspaces {
 
   async checkOut(move: Move, job: Job): Promise<Moved> {
     const [moved, checkout] = await Promise.all([this.#arrival(move), this.#receive(move, job)]);
-    await checkout.switchTo(move.target);
+    await checkout.switchTo(move.target, { isLenient: move.workspace.isRestored });
     return moved;
   }
 
@@ -47,9 +44,7 @@ export class Workspaces {
     const checkout = await this.#receive(move, job).catch((error) => {
       if (!/^(file-|path-|not-a-file)/.test(toFailure(error).code)) throw error;
     });
-    return (await checkout?.inGuest("advance", target.ref, workspace.sha, target.sha))
-      ? moved
-      : null;
+    return (await checkout?.advance(target, workspace.sha)) ? moved : null;
   }
 
   async restore(workspace: Workspace, salvageId: string, job: Job): Promise<void> {
@@ -66,12 +61,14 @@ export class Workspaces {
   async salvage({ workspace, threadKey, force }: Release, job: Job): Promise<Salvage | null> {
     this.#gate.close(workspace);
     try {
-      if (!force && (await this.#gate.isBusy(workspace))) {
+      const isBusy = await this.#gate.isBusy(workspace);
+      if (!force && isBusy) {
         const message = "A command is still running. Wait for it, or detach with `force`.";
         throw new BerthError("workspace-busy", message);
       }
       // Not the step's own key: after a stop there is no command to join.
-      return await this.#save(workspace, threadKey, { ...job, key: randomUUID() });
+      const open = (): Promise<Checkout> => this.#open(workspace, { ...job, key: randomUUID() });
+      return await saveWork(this.#host, { workspace, threadKey, isBusy, open });
     } catch (error) {
       this.#gate.open(workspace);
       const { code, message } = toFailure(error);
@@ -90,28 +87,6 @@ export class Workspaces {
       await claims.remove(workspace.id);
       this.#gate.open(workspace);
     });
-  }
-
-  async #save(workspace: Workspace, threadKey: string, job: Job): Promise<Salvage | null> {
-    const { claims, sandboxes, repositories } = this.#host;
-    const { id, ref, sha, repository } = workspace;
-    const layer = claims.layerOf(id);
-    if (!layer) return null;
-    // The stop ends background processes too, so nothing writes while the work is read.
-    await sandboxes.stop(layer);
-    if (!(await sandboxes.isWritten(layer))) return null;
-
-    const bases = basesOf(workspace);
-    const checkout = await this.#open(workspace, job);
-    const archiveInGuest = checkout.temporary("salvage.tar.gz");
-    const counts = held.parse(await checkout.inGuest("salvage", archiveInGuest, bases));
-    if (!counts) return null;
-    const { resource } = repository;
-    const createdAt = new Date().toISOString();
-    const salvage = { id, resource, threadKey, ref, sha, bases, createdAt, ...counts };
-    const content = await checkout.sandbox.read(archiveInGuest, { root: "/tmp" });
-    await repositories.archive(resource).save(salvage, content);
-    return salvage;
   }
 
   async #arrival({ workspace, target }: Move): Promise<Moved> {
@@ -133,9 +108,4 @@ export class Workspaces {
     const mirror = this.#host.repositories.mirror(repository.resource);
     return new Checkout(await this.#gate.wake(workspace), mirror, repository, job);
   }
-}
-
-/** The commits whose whole history Berth put in a workspace; its own comes first. */
-function basesOf({ sha, snapshot }: Workspace): string[] {
-  return [...new Set([sha, snapshot.sha])];
 }

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { berthFolder, bytes, entryAt, git, type RawPath, records } from "./checkout-files.ts";
+import { type Difference, differences } from "./differences.ts";
 
 const notes = `${berthFolder}/built.json`;
 
@@ -11,24 +12,6 @@ interface Notes {
   folders: RawPath[];
   files: [path: RawPath, fingerprint: string][];
   vendored: RawPath[];
-}
-
-export interface Difference {
-  path: RawPath;
-  /** Git's two letters: `??` is untracked, `!!` ignored. */
-  code: string;
-  isFolder: boolean;
-}
-
-/** All that differs from HEAD. A folder that git cannot read is a failure, not a warning. */
-export function differences(): Difference[] {
-  const flags = ["--untracked-files=all", "--ignored=matching", "--ignore-submodules=none"];
-  const output = git(["status", "--porcelain", "-z", "--no-renames", ...flags], "", true);
-  return records(output).map((row) => ({
-    code: row.slice(0, 2),
-    path: row.slice(3).replace(/\/$/, ""),
-    isFolder: row.endsWith("/"),
-  }));
 }
 
 /**

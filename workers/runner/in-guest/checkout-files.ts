@@ -12,15 +12,25 @@ export const bytes = (path: RawPath): Buffer => Buffer.from(path, "latin1");
 /** Berth's own folder in a checkout: its package manager, caches and notes. */
 export const berthFolder = ".git/berth";
 
-/** Runs a program and returns what it printed. `strict` makes a warning a failure too. */
-export function run(program: string, args: string[], input = "", strict = false): string {
+export const raw = (text: string): RawPath => Buffer.from(text).toString("latin1");
+
+export interface RunOptions {
+  input?: string;
+  /** Makes a warning a failure too. */
+  isStrict?: boolean;
+  env?: Record<string, string>;
+}
+
+/** Runs a program and returns what it printed. */
+export function run(program: string, args: string[], options: RunOptions = {}): string {
+  const { input = "", isStrict, env } = options;
   const { status, stdout, stderr, error } = spawnSync(program, args, {
     input: bytes(input),
     encoding: "latin1",
     maxBuffer: Number.POSITIVE_INFINITY,
-    env: { ...process.env, GIT_CONFIG_GLOBAL: "/dev/null", GIT_NO_REPLACE_OBJECTS: "1" },
+    env: { ...process.env, GIT_CONFIG_GLOBAL: "/dev/null", GIT_NO_REPLACE_OBJECTS: "1", ...env },
   });
-  if (status !== 0 || (strict && stderr !== "")) {
+  if (status !== 0 || (isStrict && stderr !== "")) {
     throw new Error(`${program} failed: ${error?.message ?? stderr}`);
   }
   return stdout;
@@ -30,15 +40,22 @@ export function run(program: string, args: string[], input = "", strict = false)
 const plainGit = [
   ...["--git-dir=.git", "--work-tree=."],
   ...["core.fsmonitor=false", "core.untrackedCache=false", "core.fileMode=true"]
-    .concat("core.hooksPath=/dev/null", "core.ignoreCase=false")
-    // Sandboxes compare only size and time. This reads each file anew, and so misses nothing.
-    .concat("core.checkStat=default", "core.trustCtime=true")
+    .concat("core.hooksPath=/dev/null", "core.ignoreCase=false", "core.ignoreStat=false")
+    .concat("core.splitIndex=false", "submodule.recurse=false")
     .flatMap((setting) => ["-c", setting]),
 ];
 
-export function git(args: string[], input = "", strict = false): string {
-  return run("git", [...plainGit, ...args], input, strict);
+/** Runs git in the checkout at `folder`: `.` or a submodule. */
+export function gitIn(folder: string, args: string[], options?: RunOptions): string {
+  return run("git", ["-C", folder, ...plainGit, ...args], options);
 }
+
+export function git(args: string[], input = ""): string {
+  return gitIn(".", args, { input });
+}
+
+export const isWithin = (path: string, folder: string): boolean =>
+  `${path}/`.startsWith(`${folder}/`);
 
 export function records(output: string): string[] {
   return output.split("\0").slice(0, -1);
@@ -56,4 +73,11 @@ export function entryAt(path: RawPath): Stats | undefined {
 export function childrenOf(folder: RawPath): RawPath[] {
   const names = readdirSync(bytes(folder), "latin1");
   return folder === "." ? names : names.map((name) => `${folder}/${name}`);
+}
+
+/** Everything but folders at or under a path. Links are not followed. */
+export function filesAt(path: RawPath): RawPath[] {
+  const entry = lstatSync(bytes(path), { throwIfNoEntry: false });
+  if (!entry) return [];
+  return entry.isDirectory() ? childrenOf(path).flatMap(filesAt) : [path];
 }

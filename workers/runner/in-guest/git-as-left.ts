@@ -3,16 +3,26 @@ import { berthFolder, run } from "./checkout-files.ts";
 // Refs, configuration and hooks are work too, if they are not as Berth left them.
 
 const describeGit = "{ git for-each-ref; cat .git/HEAD .git/config; ls .git/hooks; }";
-const notes = `${berthFolder}/git-as-left`;
+/** Its time is when Berth last knew the tracked files to hold no work. */
+export const gitNotes = `${berthFolder}/git-as-left`;
 
 /** Bash, so that an attach need not start Node for it. */
-export const noteGitAsLeft = `${describeGit} > ${notes}`;
+export const noteGitAsLeft = `${describeGit} > ${gitNotes}`;
 
 export function isGitAsLeft(): boolean {
-  const compare = `[ "$(${describeGit})" = "$(cat ${notes})" ] && echo same; true`;
+  const compare = `[ "$(${describeGit})" = "$(cat ${gitNotes})" ] && echo same; true`;
   return bash(compare) !== "";
 }
 
 export function bash(script: string): string {
   return run("bash", ["--norc", "-c", script]);
 }
+
+/** At the same commit only the branch changes, so that what the build did to tracked files stays. */
+export const switchBranch = `
+  set -e
+  force=--force
+  if [ "$(git rev-parse --quiet --verify HEAD)" = "$SHA" ]; then force=; fi
+  git update-ref "refs/remotes/origin/$REF" "$SHA"
+  git -c core.hooksPath=/dev/null checkout --quiet $force -B "$REF" --track "refs/remotes/origin/$REF"
+`;

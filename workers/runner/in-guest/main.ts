@@ -1,12 +1,13 @@
 /*
  * This folder runs inside a sandbox, as the thread's user, since the host never runs git in what
- * a guest could write. The build bundles it into one file, which is copied in for each use.
+ * a guest could write. The build bundles it into one file, which is sent along with each use.
  */
 
-import { rmSync } from "node:fs";
-import { advance } from "./advance.ts";
+import { readFileSync, rmSync } from "node:fs";
+import { advance, switchTo } from "./advance.ts";
 import { BuiltFiles } from "./built-files.ts";
 import { bash, noteGitAsLeft } from "./git-as-left.ts";
+import { notePlacedAsLeft } from "./placed.ts";
 import { restore, salvage } from "./salvage.ts";
 import { spreadTimes } from "./spread-times.ts";
 
@@ -14,8 +15,10 @@ const tasks = {
   spreadTimes,
   recordBuilt: () => {
     BuiltFiles.record();
+    notePlacedAsLeft();
     bash(noteGitAsLeft);
   },
+  switchTo,
   advance,
   salvage,
   restore,
@@ -23,6 +26,15 @@ const tasks = {
 
 export type Tasks = typeof tasks;
 
-rmSync(process.argv[1] as string);
-const [name, ...args]: [keyof Tasks, ...unknown[]] = JSON.parse(process.env.BERTH_TASK ?? "");
-console.log(JSON.stringify(Reflect.apply(tasks[name], undefined, args) ?? null));
+const { BERTH_TASK, BERTH_TASK_FILE = "" } = process.env;
+const task = BERTH_TASK ?? readFileSync(BERTH_TASK_FILE, "utf8");
+if (BERTH_TASK_FILE) rmSync(BERTH_TASK_FILE);
+delete process.env.BERTH_TASK;
+delete process.env.BERTH_PROGRAM;
+const [name, ...args]: [keyof Tasks, ...unknown[]] = JSON.parse(task);
+try {
+  console.log(JSON.stringify(Reflect.apply(tasks[name], undefined, args) ?? null));
+} catch (error) {
+  console.error((error as Error).message);
+  process.exitCode = 1;
+}

@@ -1,34 +1,13 @@
 import { chmodSync, lstatSync, mkdtempSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
-import { BuiltFiles, differences } from "./built-files.ts";
-import {
-  berthFolder,
-  bytes,
-  childrenOf,
-  entryAt,
-  git,
-  type RawPath,
-  records,
-  run,
-} from "./checkout-files.ts";
-import { isGitAsLeft } from "./git-as-left.ts";
+import { BuiltFiles } from "./built-files.ts";
+import { bytes, childrenOf, entryAt, git, type RawPath, records, run } from "./checkout-files.ts";
+import { findWork, gitState, type Held, type Work } from "./find-work.ts";
 
 /*
  * A salvage is a tar to unpack over a checkout of its base commit: each file that differs from
  * that commit, a pack of the objects that its history lacks, and all of `.git` but the objects.
  * Branches, stashes, the index and a half-done rebase so come back as they were.
  */
-
-export interface Held {
-  /** Absent if git could not count. */
-  leftBehind?: { uncommittedChanges: number; unpushedCommits: number };
-}
-
-interface Work extends Held {
-  /** Paths to take from the workspace; one that is not there was deleted. */
-  paths: RawPath[];
-  /** Git could not say what changed, so the archive holds everything. */
-  isWhole: boolean;
-}
 
 /** The archive's list of what to clear away before unpacking. */
 const listName = "berth-salvage.json";
@@ -38,10 +17,20 @@ interface Contents extends Pick<Work, "paths" | "isWhole"> {
   isGitFolder?: boolean;
 }
 
-/** Writes the archive, if the workspace holds any work. `bases[0]` is its base. */
-export function salvage(archive: string, bases: string[]): Held | null {
+export interface SalvageOrder {
+  archive: string;
+  /** The commits that the workspace was given, its own first. */
+  bases: string[];
+  /** False if the host has lost them, so that the archive must stand alone. */
+  hasBases: boolean;
+  /** Files that the host saw written. */
+  written: RawPath[];
+}
+
+/** Writes the archive, if the workspace holds any work. */
+export function salvage({ archive, bases, hasBases, written }: SalvageOrder): Held | null {
   const built = BuiltFiles.load();
-  const work = findWork(built, bases);
+  const work = findWork(built, bases, hasBases, written);
   if (!work) return null;
 
   const { paths, isWhole, ...held } = work;
@@ -53,72 +42,8 @@ export function salvage(archive: string, bases: string[]): Held | null {
   const input = [...members].map((path) => `./${path}\0`).join("");
   const list = ["--no-recursion", "--null", "--verbatim-files-from", "--files-from=-"];
   const create = ["--create", "--sparse", "--use-compress-program=gzip -1", `--file=${archive}`];
-  run("tar", [...create, "-C", folder, listName, "-C", process.cwd(), ...list], input);
+  run("tar", [...create, "-C", folder, listName, "-C", process.cwd(), ...list], { input });
   return held;
-}
-
-function findWork(built: BuiltFiles, bases: string[]): Work | null {
-  try {
-    return askGit(built, bases);
-  } catch {
-    chmodSync(".", lstatSync(".").mode | 0o700);
-    return { paths: [...childrenOf("."), ...built.vendored], isWhole: true };
-  }
-}
-
-function askGit(built: BuiltFiles, bases: string[]): Work | null {
-  if (!entryAt(".git")?.isDirectory()) throw new Error(".git is not a folder");
-  const changes = differences().filter((difference) => !built.covers(difference));
-  const unwatched = unwatchedPaths();
-  const count = (...tips: string[]): number =>
-    Number(git(["rev-list", "--count", ...tips, "--not", ...bases, "--"]));
-  const isUntouched = changes.length + unwatched.length + looseObjects().length === 0;
-  if (isUntouched && isGitAsLeft() && count("--all", "--reflog") === 0) return null;
-
-  const committed = git(["diff-tree", "-r", "-z", "--name-only", bases[0] as string, "HEAD", "--"]);
-  const everything = ["--revs", "--all", "--reflog", "--indexed-objects"];
-  const packs = git(
-    ["pack-objects", "--quiet", "--non-empty", ...everything, ".git/objects/pack/pack"],
-    bases.map((sha) => `^${sha}\n`).join(""),
-  );
-  git(["prune-packed", "--quiet"]);
-  return {
-    paths: [
-      ...changes.map(({ path }) => path),
-      ...unwatched,
-      ...records(committed),
-      ...gitState(),
-      ...looseObjects(),
-      ...(packs.match(/\w+/g) ?? []).flatMap((name) =>
-        ["pack", "idx"].map((kind) => `.git/objects/pack/pack-${name}.${kind}`),
-      ),
-    ],
-    isWhole: false,
-    leftBehind: {
-      uncommittedChanges: changes.filter(({ code }) => code !== "!!").length,
-      unpushedCommits: count("--branches", "HEAD"),
-    },
-  };
-}
-
-/** Tracked paths whose changes `git status` does not show: flagged files, and submodules in use. */
-function unwatchedPaths(): RawPath[] {
-  return records(git(["ls-files", "-z", "-v", "--stage"])).flatMap((row) => {
-    const path = row.slice(row.indexOf("\t") + 1);
-    const isSubmodule = row.startsWith("160000", 2) && entryAt(path)?.isDirectory();
-    return /^[a-zS]/.test(row) || (isSubmodule && childrenOf(path).length > 0) ? [path] : [];
-  });
-}
-
-/** Berth brings only packs, so these are the thread's. No ref need reach one: an autostash, say. */
-function looseObjects(): RawPath[] {
-  return childrenOf(".git/objects")
-    .filter((path) => /\/[0-9a-f]{2}$/.test(path))
-    .flatMap(childrenOf);
-}
-
-function gitState(): RawPath[] {
-  return childrenOf(".git").filter((path) => path !== ".git/objects" && path !== berthFolder);
 }
 
 function collect(path: RawPath, built: BuiltFiles, members: Set<RawPath>): void {

@@ -1,0 +1,86 @@
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
+import { z } from "zod";
+import { toFailure } from "../../actors/error.ts";
+import type { Salvage, Workspace } from "../../machines/repository.ts";
+import { layerPaths } from "../../sandbox/layer.ts";
+import type { Checkout } from "./checkout.ts";
+import type { Host } from "./host.ts";
+
+const leftBehind = z.object({ uncommittedChanges: z.int(), unpushedCommits: z.int() }).optional();
+const held = z.object({ leftBehind }).nullable();
+
+/** Past this, a new boot is cheaper than the list. */
+const maxListBytes = 1024 * 1024;
+
+export interface Saving {
+  workspace: Workspace;
+  threadKey: string;
+  /** Whether a call may still be inside the sandbox. */
+  isBusy: boolean;
+  open(): Promise<Checkout>;
+}
+
+/** Archives a workspace's work, behind a closed gate. Null if it holds none. */
+export async function saveWork(host: Host, saving: Saving): Promise<Salvage | null> {
+  const { claims, sandboxes, repositories } = host;
+  const { workspace, threadKey } = saving;
+  const { id, ref, repository } = workspace;
+  const { resource } = repository;
+  const layer = claims.layerOf(id);
+  if (!layer) return null;
+
+  // Nothing may write while the work is read. A quiet sandbox need not be stopped for that.
+  const isQuiet = !saving.isBusy && (await sandboxes.isQuiet(layer).catch(() => false));
+  const written = isQuiet && (await sandboxes.isWritten(layer)) && (await writtenFiles(layer));
+  if (!written) {
+    await sandboxes.stop(layer);
+    if (!(await sandboxes.isWritten(layer))) return null;
+  }
+
+  const mirror = repositories.mirror(resource).expect(repository.url);
+  const given = basesOf(workspace);
+  const [checkout, kept] = await Promise.all([
+    saving.open(),
+    mirror.present(given).catch(() => []),
+  ]);
+  const hasBases = kept.length === given.length;
+  const archive = checkout.temporary("salvage.tar.gz");
+  const order = { archive, bases: given, hasBases, written: written || [] };
+  const counts = held.parse(await checkout.inGuest("salvage", order));
+  if (!counts) return null;
+
+  // An archive that stands alone can be unpacked over any commit.
+  const bases = kept.length > 0 ? kept : [(await repositories.sync(repository)).sha];
+  const sha = bases[0] as string;
+  const createdAt = new Date().toISOString();
+  const salvage = { id, resource, threadKey, ref, sha, bases, createdAt, ...counts };
+  const save = async (): Promise<void> => {
+    const content = await checkout.sandbox.read(archive, { root: "/tmp" });
+    await repositories.archive(resource).save(salvage, content);
+  };
+  await save().catch(async (error) => {
+    if (toFailure(error).code !== "git-failed") throw error;
+    await mirror.mend();
+    await save();
+  });
+  return salvage;
+}
+
+/** The commits whose whole history Berth put in a workspace; its own comes first. */
+export function basesOf({ sha, snapshot }: Workspace): string[] {
+  return [...new Set([sha, snapshot.sha])];
+}
+
+/**
+ * The files that were opened for writing. A running sandbox does not see a file's times change
+ * when it is written through a memory map. Undefined if they cannot all be listed.
+ */
+async function writtenFiles(layer: string): Promise<string[] | undefined> {
+  const skipped = ["(", "-name", ".git", "-o", "-name", "node_modules", ")", "-prune"];
+  const args = [layerPaths(layer).upper, ...skipped, "-o", "-type", "f", "-printf", "%P\\0"];
+  return promisify(execFile)("find", args, { encoding: "latin1", maxBuffer: maxListBytes }).then(
+    ({ stdout }) => stdout.split("\0").slice(0, -1),
+    () => undefined,
+  );
+}
