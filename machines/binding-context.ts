@@ -1,47 +1,100 @@
 import type { Failure } from "../actors/error.ts";
 import type { AttachRequest, Bound } from "./decide-attach.ts";
+import type { OwnBranch, RefChoice } from "./decide-ref.ts";
+import type { Policy, Removal, Sighting, Tenancy } from "./decide-removal.ts";
+import type { Urgency } from "./decide-stop.ts";
 import type { Recipe, Repository, Salvage, Snapshot, Tip, Workspace } from "./repository.ts";
+
+export interface Thread {
+  resource: string;
+  threadKey: string;
+}
+
+/** What a new workspace is made from. */
+export interface Serving {
+  repository: Repository;
+  snapshot: Snapshot;
+}
 
 export interface Attach {
   type: "attach";
   /** Random. It names the workspace, if this attach makes one. */
   id: string;
+  /** The workspace that it was prepared for. If a sweep came between, it is not taken. */
+  found: string | null;
   request: AttachRequest;
+  choice: RefChoice | null;
   /** Where the workspace should be; null if an existing one stays where it is. */
   target: Tip | null;
-  repository: Repository;
-  snapshot: Snapshot;
+  resident: number;
+  defaultRef: string;
+  /** Null if the resident serves nothing now, so that only an existing workspace will do. */
+  serving: Serving | null;
+  policy: Policy;
 }
 
 export interface Detach {
   type: "detach";
-  force?: boolean;
+  force: boolean;
+  runId?: string;
+  pushed: OwnBranch[];
 }
 
+/** A removal that the thread did not ask for. */
+export interface Evict {
+  type: "evict";
+  workspaceId: string;
+  removal: Removal;
+}
+
+export type BindingCall = Attach | Detach | Evict;
+
 export type BindingEvent =
-  | Attach
-  | Detach
-  | { type: "fence"; fence: number }
+  | BindingCall
+  | { type: "fence"; fence: number; runId?: string }
+  | { type: "deadline"; runId: string; remainingMs: number }
+  /** A call needs the sandbox. */
+  | { type: "wake" }
+  | { type: "rest"; urgency: Urgency }
+  | { type: "backdate"; usedAt: number | null; ms: number }
+  | { type: "purge" }
   /** Ends a long attach, which a forced detach would otherwise wait for. */
   | { type: "interrupt" };
 
-/** How the latest attach or detach went. */
+/** Why a thread no longer has its workspace. */
+export interface Eviction extends Tip {
+  reason: Removal["cause"];
+  at: string;
+  salvaged?: string;
+}
+
+/** How the latest call went. */
 export interface Outcome {
   failure?: Failure;
   /** Of an install that a restore went on without. */
   installFailure?: Failure;
   salvage?: Salvage;
   recreated?: boolean;
+  /** What became of the workspace that the thread had before this attach. */
+  eviction?: Eviction;
 }
 
-export interface BindingContext extends Bound {
-  resource: string;
-  threadKey: string;
-  /** The attach or detach under way. */
-  call: Attach | Detach | null;
+export interface BindingContext extends Thread, Bound, Tenancy {
+  /** The thread's placement; null before its first workspace. */
+  resident: number | null;
+  /** The call under way. */
+  call: BindingCall | null;
+  /** What the removal under way found. */
+  sighting: Sighting | null;
   outcome: Outcome;
   /** The id of the thread's latest salvage. */
   salvaged: string | null;
+  /** Null while it has a workspace. */
+  eviction: Eviction | null;
+  /** No sweep comes sooner, so that one which fails does not spin. */
+  retryAt: number;
+  /** The snapshot that the workspace could not move to, since it held work. */
+  passedOver: string | null;
 }
 
 /** What the runner needs to move a workspace. */
@@ -57,17 +110,21 @@ export function bindingId(resource: string, threadKey: string): string {
 }
 
 /** A workspace as it is claimed: the snapshot, and nothing more. */
-export function newWorkspace({ id, repository, snapshot, request }: Attach): Workspace {
-  const { ref, sha, lockfileHash, commands, tool } = snapshot;
+export function newWorkspace(
+  id: string,
+  { repository, snapshot }: Serving,
+  request: AttachRequest = {},
+): Workspace {
+  const { id: _, lowers, createdAt: __, ref, sha, ...recipe } = snapshot;
   return {
     id,
     repository,
     snapshot,
-    lowers: snapshot.lowers,
+    lowers,
     ref,
     sha,
-    recipe: { lockfileHash, commands, tool },
-    installed: lockfileHash,
+    recipe,
+    installed: recipe.lockfileHash,
     readonly: request.readonly ?? false,
     isRestored: request.restore !== undefined,
   };
@@ -78,5 +135,29 @@ export function isAt(workspace: Tip, target: Tip | null): boolean {
 }
 
 export function needsInstall({ recipe, installed }: Workspace): boolean {
-  return "install" in recipe.commands && installed !== recipe.lockfileHash;
+  return installed !== recipe.lockfileHash;
+}
+
+/** Whether the thread has yet to learn of it, since it did not ask for it. */
+export function isNews(eviction: Eviction | null): eviction is Eviction {
+  return eviction !== null && eviction.reason !== "detach" && eviction.reason !== "replace";
+}
+
+/** What a caller may rely on in a workspace. */
+export function readiness({ recipe, installed, snapshot, sha, isRestored }: Workspace): {
+  reconciled: boolean;
+  deps: "none" | "snapshot" | "reconcile";
+  built: boolean;
+} {
+  const hasDependencies = "install" in recipe.commands && installed !== null;
+  const reconciled = hasDependencies && installed !== snapshot.lockfileHash;
+  const deps = reconciled ? "reconcile" : hasDependencies ? "snapshot" : "none";
+  return { reconciled, deps, built: sha === snapshot.sha && !isRestored };
+}
+
+/** A workspace with the settings that `/reconfigure` may have changed since it was made. */
+export function reconfigured(workspace: Workspace, current: Repository): Workspace {
+  const { allowHosts, diskBudgetMb, provisioningTimeoutMs, worktreeTtlDays } = current;
+  const changes = { allowHosts, diskBudgetMb, provisioningTimeoutMs, worktreeTtlDays };
+  return { ...workspace, repository: { ...workspace.repository, ...changes } };
 }

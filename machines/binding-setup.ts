@@ -1,104 +1,191 @@
 import { assertEvent, assign, setup } from "xstate";
-import { step } from "../actors/index.ts";
+import { turnTime } from "../actors/index.ts";
 import {
-  type Attach,
   type BindingContext,
   type BindingEvent,
   isAt,
-  type Move,
+  isNews,
   type Moved,
   needsInstall,
   newWorkspace,
+  type Thread,
 } from "./binding-context.ts";
-import { type AttachDecision, decideAttach } from "./decide-attach.ts";
+import {
+  attachOf,
+  bindingSteps,
+  decisionOf,
+  type News,
+  removalOf,
+  verdictOf,
+} from "./binding-steps.ts";
+import { unbound } from "./decide-attach.ts";
+import { withPushed } from "./decide-ref.ts";
+import {
+  holdsWork,
+  isOtherRun,
+  type Run,
+  runEnd,
+  type Sighting,
+  seenInUse,
+  untilSweep,
+} from "./decide-removal.ts";
+import type { StopDecision } from "./decide-stop.ts";
 import { failureOf, present } from "./narrowing.ts";
-import { type Salvage, untimed, type Workspace } from "./repository.ts";
+import type { Salvage, Workspace } from "./repository.ts";
 
-export interface Release {
-  workspace: Workspace;
-  threadKey: string;
-  /** Ends the commands that still run. Without it they fail the step, as `workspace-busy`. */
-  force: boolean;
+/** The shortest TTL that a repository can have, so that a sleeping binding never misses a new one. */
+const longestSleepMs = 24 * 60 * 60_000;
+
+type Change = Partial<BindingContext>;
+
+export function newBinding({ resource, threadKey }: Thread): BindingContext {
+  return {
+    resource,
+    threadKey,
+    ...unbound,
+    resident: null,
+    usedAt: 0,
+    backdatedMs: 0,
+    holdsWork: false,
+    isAbandoned: false,
+    // The first attach brings the real one.
+    policy: { sandboxIdleMs: 0, backgroundIdleMs: 0, cleanIdleMs: 0, ttlMs: 0, retryMs: 0 },
+    call: null,
+    sighting: null,
+    outcome: {},
+    salvaged: null,
+    eviction: null,
+    retryAt: 0,
+    passedOver: null,
+  };
 }
 
-type Args = { context: BindingContext };
-
-const attachOf = (context: BindingContext): Attach => present(context.call) as Attach;
-
-function decisionOf(context: BindingContext): AttachDecision {
-  const { request, snapshot } = attachOf(context);
-  return decideAttach(context, request, snapshot.ref);
-}
-
-function changed(context: BindingContext, change: Partial<Workspace>): Partial<BindingContext> {
+function changed(context: BindingContext, change: Partial<Workspace>): Change {
   return { workspace: { ...present(context.workspace), ...change } };
 }
 
-export const bindingSteps = {
-  claimLayer: step<Workspace, void>(),
-  checkOut: step<Move, Moved>(),
-  advance: step<Move, Moved | null>(),
-  /** Answers the trees that the workspace sits on from now on. */
-  install: step<Workspace, string[]>(untimed),
-  restore: step<{ workspace: Workspace; salvageId: string }, void>(),
-  salvage: step<Release, Salvage | null>(),
-  removeLayer: step<Workspace, void>(),
-};
+function failed(context: BindingContext, code: string, message: string): Change {
+  return { outcome: { ...context.outcome, failure: { code, message } } };
+}
 
-/** The steps' inputs. */
-export const inputs = {
-  workspace: ({ context }: Args): Workspace => present(context.workspace),
-  move: ({ context }: Args): Move => ({
-    workspace: present(context.workspace),
-    target: present(attachOf(context).target),
-  }),
-  restore: ({ context }: Args): { workspace: Workspace; salvageId: string } => ({
-    workspace: present(context.workspace),
-    salvageId: present(attachOf(context).request.restore),
-  }),
-  release: ({ context: { workspace, threadKey, call } }: Args): Release => ({
-    workspace: present(workspace),
-    threadKey,
-    force: call?.type === "attach" || call?.force === true,
-  }),
-};
+function ended(run: Run | null): Run | null {
+  return run && { ...run, endsAt: Math.min(run.endsAt ?? turnTime(), turnTime()) };
+}
 
-/** The steps, guards and actions that the binding's chart names. */
+function runAfterAttach(context: BindingContext): Run | null {
+  const { runId } = attachOf(context).request;
+  if (runId === undefined) return context.outcome.recreated ? null : context.run;
+  const goesOn = runId === context.run?.id && turnTime() < runEnd(context);
+  return goesOn ? context.run : { id: runId, endsAt: null };
+}
+
+/** The steps, guards, delays and actions that the binding's chart names. */
 export const bindingSetup = setup({
   types: {
     context: {} as BindingContext,
     events: {} as BindingEvent,
-    input: {} as { resource: string; threadKey: string },
+    input: {} as Thread,
   },
   actors: bindingSteps,
+  delays: {
+    sandboxIdle: ({ context }) => context.usedAt + context.policy.sandboxIdleMs - turnTime(),
+    lookAgain: ({ context }) => context.policy.sandboxIdleMs,
+    sweepDue: ({ context }) =>
+      Math.max(
+        Math.min(untilSweep(context, turnTime()), longestSleepMs),
+        context.retryAt - turnTime(),
+      ),
+    attachDeadline: ({ context }) => {
+      const { repository } = attachOf(context).serving ?? present(context.workspace);
+      return repository.provisioningTimeoutMs;
+    },
+  },
   guards: {
+    isAsFound: ({ context, event }) =>
+      event.type === "attach" && event.found === (context.workspace?.id ?? null),
+    isThisWorkspace: ({ context, event }) =>
+      event.type === "evict" && event.workspaceId === context.workspace?.id,
+    isThisRun: ({ context, event }) =>
+      event.type === "deadline" && !isOtherRun(context.run, event.runId),
     isRefused: ({ context }) => decisionOf(context).kind === "refuse",
     isReuse: ({ context }) => decisionOf(context).kind === "reuse",
     isKept: ({ context }) => decisionOf(context).kind === "keep",
+    hasNewerSnapshot: ({ context }) => {
+      const { serving, target } = attachOf(context);
+      if (decisionOf(context).kind !== "keep" || !serving) return false;
+      const { id, sha } = serving.snapshot;
+      return (
+        sha === target?.sha && id !== context.workspace?.snapshot.id && id !== context.passedOver
+      );
+    },
     hasWorkspace: ({ context }) => context.workspace !== null,
     isAtTarget: ({ context }) => isAt(present(context.workspace), attachOf(context).target),
     isInstalled: ({ context }) => !needsInstall(present(context.workspace)),
     isRestore: ({ context }) => attachOf(context).request.restore !== undefined,
-    isAttach: ({ context }) => context.call?.type === "attach",
+    canCreate: ({ context: { call } }) => call?.type === "attach" && call.serving !== null,
+    isRenewal: ({ context }) => removalOf(context).cause === "renew",
+    mustKeep: ({ context }) => verdictOf(context).kind === "keep",
+    isLost: ({ context }) => verdictOf(context).kind === "forget",
+    decided: (_, { decision, is }: { decision: StopDecision; is: StopDecision }) => decision === is,
   },
   actions: {
     beginCall: assign(({ event }) => {
-      assertEvent(event, ["attach", "detach"]);
+      assertEvent(event, ["attach", "detach", "evict"]);
       return { call: event, outcome: {} };
     }),
-    endCall: assign({ call: null }),
+    beginSweep: assign(({ context }) => ({
+      call: {
+        type: "evict",
+        workspaceId: present(context.workspace).id,
+        removal: { cause: "idle" },
+      },
+      outcome: {},
+    })),
+    endCall: assign({ call: null, sighting: null }),
     refuseAttach: assign(({ context }) => {
       const decision = decisionOf(context);
       return decision.kind === "refuse" ? { outcome: { failure: decision.failure } } : {};
     }),
+
     raiseFence: assign(({ context, event }) => {
       assertEvent(event, "fence");
-      return { fence: Math.max(event.fence, context.fence ?? event.fence) };
+      if (context.fence !== null && event.fence <= context.fence) return {};
+      const run = event.runId === context.run?.id ? context.run : ended(context.run);
+      return { fence: event.fence, run };
     }),
-    nameWorkspace: assign(({ context }) => ({
-      workspace: newWorkspace(attachOf(context)),
-      outcome: { ...context.outcome, recreated: true },
+    setDeadline: assign(({ event }) => {
+      assertEvent(event, "deadline");
+      return { run: { id: event.runId, endsAt: turnTime() + event.remainingMs } };
+    }),
+    endRun: assign(({ context, event }) => {
+      assertEvent(event, "detach");
+      if (isOtherRun(context.run, event.runId)) return {};
+      return {
+        run: ended(context.run),
+        ownBranches: withPushed(context.ownBranches, event.pushed),
+      };
+    }),
+    noteUse: assign(({ context }) => seenInUse(context, turnTime())),
+    takeNews: assign(({ context }, { usedAt, policy }: News) => ({
+      ...seenInUse(context, usedAt),
+      policy,
     })),
+    backdate: assign(({ context, event }) => {
+      assertEvent(event, "backdate");
+      const use = seenInUse(context, event.usedAt);
+      return { ...use, backdatedMs: (use.backdatedMs ?? context.backdatedMs) + event.ms };
+    }),
+    forgetThread: assign(({ context }) => ({ ...newBinding(context), fence: context.fence })),
+
+    nameWorkspace: assign(({ context }) => {
+      const { id, serving, request, resident } = attachOf(context);
+      const workspace = newWorkspace(id, present(serving), request);
+      return { workspace, resident, outcome: { ...context.outcome, recreated: true } };
+    }),
+    adoptSnapshot: assign(({ context }) => {
+      const { serving, request } = attachOf(context);
+      return { workspace: newWorkspace(present(context.workspace).id, present(serving), request) };
+    }),
     recordMove: assign(({ context }, moved: Moved | null) => changed(context, moved ?? {})),
     forgetInstall: assign(({ context }) => changed(context, { installed: null })),
     recordInstall: assign(({ context }, lowers: string[]) =>
@@ -108,20 +195,68 @@ export const bindingSetup = setup({
       ...changed(context, { installed: null }),
       outcome: { ...context.outcome, installFailure: failureOf(event) },
     })),
-    recordInterruption: assign(({ context }) => {
-      const message = "A forced detach ended this attach. Attach again.";
-      return { outcome: { ...context.outcome, failure: { code: "attach-interrupted", message } } };
+    recordInterruption: assign(({ context }) =>
+      failed(context, "attach-interrupted", "A forced detach ended this attach. Attach again."),
+    ),
+    recordTimeout: assign(({ context }) => {
+      const message = "This attach ran out of time. Attach again, or raise provisioningTimeoutMs.";
+      return failed(context, "attach-timeout", message);
     }),
-    bind: assign(({ context }) => ({
-      ref: present(context.workspace).ref,
-      runId: attachOf(context).request.runId ?? context.runId,
+    bind: assign(({ context }) => {
+      const { choice, policy, request } = attachOf(context);
+      const { ref } = present(context.workspace);
+      const stays = ref === context.ref;
+      const { eviction } = context;
+      return {
+        ...seenInUse(context, turnTime()),
+        ref,
+        boundBy: choice?.boundBy ?? (stays ? context.boundBy : "name"),
+        rebound: choice?.rebound ?? (stays ? context.rebound : null),
+        run: runAfterAttach(context),
+        policy,
+        eviction: null,
+        retryAt: 0,
+        outcome: { ...context.outcome, ...(isNews(eviction) && !request.restore && { eviction }) },
+      };
+    }),
+
+    recordSighting: assign((_, { activity, isLost }: Sighting) => ({
+      sighting: { activity, isLost },
     })),
+    recordVerdict: assign(({ context }) => {
+      const verdict = verdictOf(context);
+      return verdict.kind === "keep" ? { outcome: { failure: verdict.failure } } : {};
+    }),
     recordSalvage: assign((_, salvage: Salvage | null) =>
       salvage ? { outcome: { salvage }, salvaged: salvage.id } : {},
     ),
     recordFailure: assign(({ context, event }) => ({
       outcome: { ...context.outcome, failure: failureOf(event) },
     })),
-    dropWorkspace: assign({ workspace: null, runId: null }),
+    planRetry: assign(({ context }) => {
+      const code = context.outcome.failure?.code;
+      const isLeft = code === "salvage-failed" && context.call?.type === "detach";
+      return {
+        holdsWork: context.holdsWork || code === holdsWork.code,
+        isAbandoned: context.isAbandoned || isLeft,
+        retryAt: turnTime() + context.policy.retryMs,
+      };
+    }),
+    passOver: assign(({ context }) => {
+      const hasWork = context.outcome.failure?.code === holdsWork.code;
+      const { id } = present(attachOf(context).serving).snapshot;
+      return { outcome: {}, passedOver: hasWork ? id : context.passedOver };
+    }),
+    recordEviction: assign(({ context }) => {
+      const { ref, sha } = present(context.workspace);
+      const reason = context.sighting?.isLost ? "lost" : removalOf(context).cause;
+      const at = new Date(turnTime()).toISOString();
+      return { eviction: { reason, at, ref, sha, salvaged: context.outcome.salvage?.id } };
+    }),
+    dropWorkspace: assign(({ context }) => ({
+      workspace: null,
+      passedOver: null,
+      run: ended(context.run),
+    })),
   },
 });

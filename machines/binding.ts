@@ -1,52 +1,47 @@
-import { bindingSetup, inputs } from "./binding-setup.ts";
-import { unbound } from "./decide-attach.ts";
-
-const onAttach = { target: "deciding", actions: "beginCall" } as const;
-const discard = { target: "#binding.discarding", actions: "recordFailure" } as const;
-const stayAttached = { target: "#binding.attached", actions: "recordFailure" } as const;
+import { attached, onAttach } from "./binding-attached.ts";
+import { creating, updating } from "./binding-attaching.ts";
+import { bindingSetup, newBinding } from "./binding-setup.ts";
+import { inputs } from "./binding-steps.ts";
 
 /**
- * A thread's tie to a resident, a ref and a workspace. It takes one attach or detach at a time,
- * and leaves the result in `outcome` when it has settled.
+ * A thread's tie to a resident, a ref and a workspace. It takes one attach, detach or eviction at a
+ * time, and leaves the result in `outcome` when it has settled.
  *
- * A workspace that a thread has used is removed only by way of `salvaging`.
+ * A workspace that a thread has had is removed only by way of `releasing`.
  */
 export const binding = bindingSetup.createMachine({
   id: "binding",
-  context: ({ input }) => ({
-    ...input,
-    ...unbound,
-    call: null,
-    outcome: {},
-    salvaged: null,
-  }),
+  context: ({ input }) => newBinding(input),
   on: { fence: { actions: "raiseFence" } },
-  initial: "detached",
+  initial: "unbound",
   states: {
-    detached: {
-      description: "Has no workspace. It remembers the thread's ref and fence.",
-      tags: ["settled"],
-      entry: "endCall",
+    unbound: {
+      description: "Never attached, or purged. It remembers only the thread's fence.",
+      tags: ["settled", "unlisted"],
       on: { attach: onAttach },
     },
 
-    attached: {
-      description: "Commands and file calls go straight to the workspace.",
-      tags: ["settled", "holding"],
+    detached: {
+      description: "Has no workspace. It remembers the thread's ref, and where its work went.",
+      tags: ["settled"],
       entry: "endCall",
       on: {
         attach: onAttach,
-        detach: { target: "salvaging", actions: "beginCall" },
+        detach: { actions: "endRun" },
+        purge: { target: "unbound", actions: "forgetThread" },
       },
     },
+
+    attached,
 
     deciding: {
       description: "Chooses what an attach does with the workspace that is there.",
       always: [
         { guard: "isRefused", target: "refusing" },
         { guard: "isReuse", target: "attached", actions: "bind" },
+        { guard: "hasNewerSnapshot", target: "releasing" },
         { guard: "isKept", target: "updating" },
-        { guard: "hasWorkspace", target: "salvaging" },
+        { guard: "hasWorkspace", target: "releasing" },
         { target: "creating" },
       ],
     },
@@ -56,131 +51,76 @@ export const binding = bindingSetup.createMachine({
       always: [{ guard: "hasWorkspace", target: "attached" }, { target: "detached" }],
     },
 
-    creating: {
-      description: "Makes a new workspace. The thread cannot use it yet, so it holds no work.",
+    creating,
+    updating,
+
+    releasing: {
+      description: "Decides whether the workspace may go, and saves the work that it holds.",
       tags: ["holding"],
-      entry: "nameWorkspace",
-      on: { interrupt: { target: "discarding", actions: "recordInterruption" } },
-      onDone: { target: "attached", actions: "bind" },
-      initial: "claiming",
+      initial: "inspecting",
       states: {
-        claiming: {
-          description: "Takes a spare sandbox, or boots one.",
+        inspecting: {
+          description: "Looks at what runs in it, and at when it was last used.",
           invoke: {
-            src: "claimLayer",
-            input: inputs.workspace,
-            onDone: [{ guard: "isAtTarget", target: "checkedOut" }, { target: "checkingOut" }],
-            onError: discard,
+            src: "inspect",
+            input: inputs.inspect,
+            onDone: {
+              target: "judging",
+              actions: [
+                { type: "takeNews", params: ({ event }) => event.output },
+                { type: "recordSighting", params: ({ event }) => event.output },
+              ],
+            },
+            onError: { target: "keeping", actions: "recordFailure" },
           },
         },
-        checkingOut: {
-          description: "Brings in the commits that the snapshot lacks.",
-          invoke: {
-            src: "checkOut",
-            input: inputs.move,
-            onDone: {
-              target: "checkedOut",
-              actions: { type: "recordMove", params: ({ event }) => event.output },
-            },
-            onError: discard,
-          },
+        judging: {
+          description: "A live or uncertain owner keeps it.",
+          always: [
+            { guard: "mustKeep", target: "keeping", actions: "recordVerdict" },
+            { guard: "isLost", target: "#binding.removing" },
+            { target: "salvaging" },
+          ],
         },
-        checkedOut: {
-          always: [{ guard: "isInstalled", target: "installed" }, { target: "installing" }],
-        },
-        installing: {
-          description: "This commit has other dependencies than the snapshot.",
+        salvaging: {
+          description: "Ends its processes and saves its work. If that fails, it stays.",
           invoke: {
-            src: "install",
-            input: inputs.workspace,
-            onDone: {
-              target: "installed",
-              actions: { type: "recordInstall", params: ({ event }) => event.output },
-            },
-            // Nothing may stand between a thread and its salvaged work.
-            onError: [
-              { guard: "isRestore", target: "installed", actions: "recordInstallFailure" },
-              discard,
+            src: "salvage",
+            input: inputs.release,
+            onDone: [
+              { guard: "isRenewal", target: "#binding.creating.renewing" },
+              {
+                target: "#binding.removing",
+                actions: { type: "recordSalvage", params: ({ event }) => event.output },
+              },
             ],
+            onError: { target: "keeping", actions: "recordFailure" },
           },
         },
-        installed: {
-          always: [{ guard: "isRestore", target: "restoring" }, { target: "ready" }],
+        keeping: {
+          always: [
+            { guard: "isRenewal", target: "#binding.updating", actions: "passOver" },
+            { target: "#binding.attached", actions: "planRetry" },
+          ],
         },
-        restoring: {
-          description: "Unpacks salvaged work.",
-          invoke: { src: "restore", input: inputs.restore, onDone: "ready", onError: discard },
-        },
-        ready: { type: "final" },
-      },
-    },
-
-    updating: {
-      description: "Keeps the workspace and its work, whatever fails.",
-      tags: ["holding"],
-      onDone: { target: "attached", actions: "bind" },
-      initial: "comparing",
-      states: {
-        comparing: {
-          always: [{ guard: "isAtTarget", target: "checkedOut" }, { target: "advancing" }],
-        },
-        advancing: {
-          description: "Brings a clean workspace to its ref's tip, and leaves any other alone.",
-          invoke: {
-            src: "advance",
-            input: inputs.move,
-            onDone: {
-              target: "checkedOut",
-              actions: { type: "recordMove", params: ({ event }) => event.output },
-            },
-            onError: stayAttached,
-          },
-        },
-        checkedOut: {
-          always: [{ guard: "isInstalled", target: "ready" }, { target: "installing" }],
-        },
-        installing: {
-          description: "The new tip has other dependencies.",
-          entry: "forgetInstall",
-          invoke: {
-            src: "install",
-            input: inputs.workspace,
-            onDone: {
-              target: "ready",
-              actions: { type: "recordInstall", params: ({ event }) => event.output },
-            },
-            onError: stayAttached,
-          },
-          on: { interrupt: { target: "#binding.attached", actions: "recordInterruption" } },
-        },
-        ready: { type: "final" },
-      },
-    },
-
-    salvaging: {
-      description: "Saves the work that the workspace holds. If that fails, the workspace stays.",
-      tags: ["holding"],
-      invoke: {
-        src: "salvage",
-        input: inputs.release,
-        onDone: {
-          target: "removing",
-          actions: { type: "recordSalvage", params: ({ event }) => event.output },
-        },
-        onError: stayAttached,
       },
     },
 
     removing: {
-      description: "Removes the salvaged workspace.",
+      description: "Gives up the layer. If it cannot be deleted now, the watchdog does it later.",
       tags: ["holding"],
+      entry: "recordEviction",
       exit: "dropWorkspace",
       invoke: {
         src: "removeLayer",
         input: inputs.workspace,
-        onDone: [{ guard: "isAttach", target: "creating" }, { target: "detached" }],
-        onError: { target: "detached", actions: "recordFailure" },
+        onDone: "removed",
+        onError: "removed",
       },
+    },
+
+    removed: {
+      always: [{ guard: "canCreate", target: "creating" }, { target: "detached" }],
     },
 
     discarding: {

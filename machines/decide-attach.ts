@@ -1,4 +1,6 @@
 import type { Failure } from "../actors/error.ts";
+import type { OwnBranch, RefMove } from "./decide-ref.ts";
+import type { Run } from "./decide-removal.ts";
 import type { Workspace } from "./repository.ts";
 
 export interface Caller {
@@ -9,6 +11,7 @@ export interface Caller {
 export interface AttachRequest extends Caller {
   refHint?: string;
   refByDefault?: boolean;
+  ownPr?: { number: number; ref: string };
   readonly?: boolean;
   reuse?: boolean;
   restore?: string;
@@ -17,12 +20,25 @@ export interface AttachRequest extends Caller {
 /** What a binding remembers of its thread. */
 export interface Bound {
   ref: string | null;
-  runId: string | null;
+  /** `default` if nobody chose the ref. Only such a thread follows its own pull request. */
+  boundBy: "default" | "name";
+  /** The move that put it on its ref, if one did. */
+  rebound: RefMove | null;
+  ownBranches: OwnBranch[];
+  run: Run | null;
   fence: number | null;
   workspace: Workspace | null;
 }
 
-export const unbound: Bound = { ref: null, runId: null, fence: null, workspace: null };
+export const unbound: Bound = {
+  ref: null,
+  boundBy: "name",
+  rebound: null,
+  ownBranches: [],
+  run: null,
+  fence: null,
+  workspace: null,
+};
 
 export type AttachDecision =
   | { kind: "refuse"; failure: Failure }
@@ -73,7 +89,7 @@ export function decideAttach(
     const message = `A thread's first attach names its branch. Send refHint, such as "${defaultRef}".`;
     return refuse("needs-ref", message, { needs: "ref", defaultRef });
   }
-  const isSameRun = request.runId === undefined || request.runId === bound.runId;
+  const isSameRun = request.runId === undefined || request.runId === bound.run?.id;
   const isSameMode = workspace?.readonly === (request.readonly ?? false);
   return { kind: isSameRef && isSameRun && isSameMode ? "keep" : "create", ref };
 }

@@ -1,109 +1,88 @@
-import { randomBytes } from "node:crypto";
-import { BerthError, toFailure } from "../../actors/error.ts";
-import { type AttachDecision, decideAttach, unbound } from "../../machines/decide-attach.ts";
+import { toFailure } from "../../actors/error.ts";
+import { isNews, readiness } from "../../machines/binding-context.ts";
 import { present } from "../../machines/narrowing.ts";
-import type { Tip } from "../../machines/repository.ts";
 import { sandboxUser } from "../../sandbox/index.ts";
-import { type BindingView, threadsPerPage } from "../../workers/bindings.ts";
-import type { Repositories } from "../../workers/runner/repositories.ts";
+import { type BindingView, threadsPerPage } from "../../workers/threads/binding-actors.ts";
+import { noticeOf } from "../../workers/threads/notice.ts";
 import type { Output } from "../contract/operations.ts";
 import type { Handlers } from "./handler.ts";
 
-export const threads: Handlers<"attach" | "detach" | "threads"> = {
-  async attach({ resource, threadKey, sha, ...request }, { residents, bindings, runner }) {
-    const startedAt = performance.now();
-    await residents.get(resource);
-    const binding = await bindings.attach(
-      { resource, threadKey, fence: request.fence },
-      async (bound) => {
-        const { repository, snapshot } = await residents.serving(resource);
-        const decision = decideAttach(bound ?? unbound, request, snapshot.ref);
-        const target = await targetOf(decision, runner.repositories, resource, sha);
-        const id = randomBytes(8).toString("hex");
-        return { type: "attach", id, request, target, repository, snapshot };
-      },
-    );
+/** A detach that leaves the workspace for one of these reasons is an answer, and not an error. */
+const reasonsToKeep = new Set(["workspace-busy", "run-held", "salvage-failed"]);
 
+export const threads: Handlers<"attach" | "detach" | "runDeadline" | "threads"> = {
+  async attach(input, { bindings }) {
+    const startedAt = performance.now();
+    const { binding, choice } = await bindings.attach(input);
     const workspace = present(binding.workspace);
-    const installs = "install" in workspace.recipe.commands;
-    const { installed, snapshot } = workspace;
-    const reconciled = installs && installed !== null && installed !== snapshot.lockfileHash;
-    const { recreated = false, salvage, installFailure } = binding.outcome;
+    const { recreated = false, salvage, installFailure, eviction } = binding.outcome;
     return {
       workspace: "/workspace",
       ref: workspace.ref,
       sha: workspace.sha,
       user: sandboxUser,
+      resident: present(binding.resident),
       recreated,
-      reconciled,
-      deps: reconciled ? "reconcile" : installs && installed !== null ? "snapshot" : "none",
-      built: workspace.sha === snapshot.sha && !workspace.isRestored,
+      ...readiness(workspace),
       attachMs: Math.round(performance.now() - startedAt),
-      salvaged: salvage?.id,
+      salvaged: salvage?.id ?? eviction?.salvaged,
       installError: installFailure?.message,
+      evicted: eviction,
+      notice: eviction && noticeOf(eviction),
+      rebound: choice?.rebound,
+      rebindRefused: choice?.rebindRefused,
+      returned: choice?.returned,
     };
   },
 
-  async detach(call, { residents, bindings }) {
-    await residents.get(call.resource);
+  async detach(input, { bindings }) {
     try {
-      const binding = await bindings.detach(call);
-      if (!binding) return { released: false, reason: "not-attached: It has no workspace." };
-      const { salvage } = binding.outcome;
-      return { released: true, leftBehind: salvage?.leftBehind, salvaged: salvage?.id };
+      const { released, binding } = await bindings.detach(input);
+      const salvage = released ? binding?.outcome.salvage : undefined;
+      const eviction = binding?.eviction ?? null;
+      if (released && !isNews(eviction)) {
+        return { released, leftBehind: salvage?.leftBehind, salvaged: salvage?.id };
+      }
+      if (!isNews(eviction)) return { released, reason: "not-attached: It has no workspace." };
+      return {
+        released,
+        reason: `workspace-evicted: ${noticeOf(eviction)}`,
+        salvaged: eviction.salvaged,
+      };
     } catch (error) {
       const { code, message } = toFailure(error);
-      if (code !== "workspace-busy" && code !== "salvage-failed") throw error;
+      if (!reasonsToKeep.has(code)) throw error;
       return { released: false, reason: `${code}: ${message}` };
     }
+  },
+
+  async runDeadline(input, { bindings }) {
+    const endsAt = await bindings.setDeadline(input);
+    return { ok: true, runId: input.runId, deadline: new Date(endsAt).toISOString() };
   },
 
   async threads({ resource, after }, { bindings }) {
     const views = await bindings.page({ resource, after });
     const next = views.length === threadsPerPage ? views.at(-1)?.id : undefined;
-    return { threads: views.map(describe), next };
+    return { threads: views.filter(({ tags }) => !tags.includes("unlisted")).map(describe), next };
   },
 };
 
-/** Settled before the binding hears of the attach, so that a bad ref costs no workspace. */
-async function targetOf(
-  decision: AttachDecision,
-  repositories: Repositories,
-  resource: string,
-  sha: string | undefined,
-): Promise<Tip | null> {
-  switch (decision.kind) {
-    case "refuse":
-      throw BerthError.from(decision.failure);
-    case "reuse":
-      return null;
-    case "create":
-      return repositories.resolve(resource, decision.ref, sha);
-    case "keep":
-      // A branch that was deleted under a thread must not lock it out of its workspace.
-      if (!sha && !(await repositories.mirror(resource).branches()).has(decision.ref)) return null;
-      return repositories.resolve(resource, decision.ref, sha);
-    case "restore": {
-      const salvage = await repositories.archive(resource).recall(decision.salvageId);
-      if ((decision.ref ?? salvage.ref) !== salvage.ref || !salvage.sha.startsWith(sha ?? "")) {
-        const message = `That work is on "${salvage.ref}" at ${salvage.sha}. Restore it without refHint and sha.`;
-        throw new BerthError("bad-request", message);
-      }
-      return { ref: salvage.ref, sha: salvage.sha };
-    }
-  }
-}
-
 function describe({ context, tags, updatedAt }: BindingView): Output<"threads">["threads"][number] {
-  const { resource, threadKey, ref, workspace, salvaged, call } = context;
+  const { resource, threadKey, resident, ref, run, workspace, salvaged, eviction, call } = context;
   const settled = workspace ? "attached" : "detached";
-  const moving = call?.type === "detach" ? "detaching" : "attaching";
+  const moving = call?.type === "attach" ? "attaching" : "detaching";
   return {
     resource,
     threadKey,
+    resident,
     state: tags.includes("settled") ? settled : moving,
+    asleep: tags.includes("asleep"),
     ref,
-    sha: workspace?.sha ?? null,
+    sha: (workspace ?? eviction)?.sha ?? null,
+    runId: run?.id,
+    evicted: !workspace && eviction !== null,
+    evictedWhy: workspace ? undefined : eviction?.reason,
     salvaged: salvaged ?? undefined,
     updatedAt: new Date(updatedAt).toISOString(),
   };

@@ -2,11 +2,10 @@ import { isUtf8 } from "node:buffer";
 import { randomUUID } from "node:crypto";
 import { StringDecoder } from "node:string_decoder";
 import { BerthError } from "../../actors/error.ts";
+import type { Thread } from "../../machines/binding-context.ts";
 import type { Caller } from "../../machines/decide-attach.ts";
 import type { CommandEvent, Sandbox } from "../../sandbox/contract.ts";
-import type { Thread } from "../../workers/bindings.ts";
 import { collectOutput } from "../../workers/runner/collect-output.ts";
-import type { Visit } from "../../workers/runner/workspace-gate.ts";
 import { maxFileBytes, maxOutputCharacters } from "../contract/limits.ts";
 import type { CheckedInput } from "../contract/operations.ts";
 import type { Call, Handlers } from "./handler.ts";
@@ -63,29 +62,26 @@ function callersId(execId: string): string {
   return `caller ${execId}`;
 }
 
-async function enter(thread: Thread & Caller, call: Call): Promise<Visit> {
-  await call.residents.get(thread.resource);
-  return call.runner.gate.enter(await call.bindings.workspace(thread));
-}
-
 async function inWorkspace<const Result>(
   thread: Thread & Caller,
   call: Call,
   use: (sandbox: Sandbox) => Promise<Result>,
 ): Promise<Result> {
-  const { sandbox, leave } = await enter(thread, call);
+  const { sandbox, leave } = await call.bindings.enter(thread, "file");
   return use(sandbox).finally(leave);
 }
 
 async function* execute(input: CheckedInput<"exec">, call: Call): AsyncGenerator<CommandEvent> {
   const { command, env, timeoutMs, execId = randomUUID() } = input;
-  const { sandbox, leave } = await enter(input, call);
+  const { sandbox, leave } = await call.bindings.enter(input, "command");
+  let mayStillRun = true;
   try {
-    yield* sandbox.exec(
-      { command, env, timeoutMs, execId: callersId(execId) },
-      call.request.signal,
-    );
+    const execution = { command, env, timeoutMs, execId: callersId(execId) };
+    for await (const event of sandbox.exec(execution, call.request.signal)) {
+      if (event.type === "exit") mayStillRun = false;
+      yield event;
+    }
   } finally {
-    leave();
+    leave({ mayStillRun });
   }
 }

@@ -1,7 +1,8 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { z } from "zod";
-import { toFailure } from "../../actors/error.ts";
+import { BerthError, toFailure } from "../../actors/error.ts";
+import { holdsWork } from "../../machines/decide-removal.ts";
 import type { Salvage, Workspace } from "../../machines/repository.ts";
 import { layerPaths } from "../../sandbox/layer.ts";
 import type { Checkout } from "./checkout.ts";
@@ -18,6 +19,8 @@ export interface Saving {
   threadKey: string;
   /** Whether a call may still be inside the sandbox. */
   isBusy: boolean;
+  /** Any work is an error, `holds-work`, and is not archived. */
+  ifClean: boolean;
   open(): Promise<Checkout>;
 }
 
@@ -49,6 +52,10 @@ export async function saveWork(host: Host, saving: Saving): Promise<Salvage | nu
   const order = { archive, bases: given, hasBases, written: written || [] };
   const counts = held.parse(await checkout.inGuest("salvage", order));
   if (!counts) return null;
+  if (saving.ifClean) {
+    await checkout.sandbox.write(archive, Buffer.alloc(0), { root: "/tmp" });
+    throw BerthError.from(holdsWork);
+  }
 
   // An archive that stands alone can be unpacked over any commit.
   const bases = kept.length > 0 ? kept : [(await repositories.sync(repository)).sha];

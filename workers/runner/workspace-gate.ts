@@ -1,6 +1,9 @@
+import { existsSync } from "node:fs";
 import { BerthError } from "../../actors/error.ts";
+import type { Activity } from "../../machines/decide-removal.ts";
 import type { Workspace } from "../../machines/repository.ts";
 import type { Sandbox } from "../../sandbox/contract.ts";
+import { layerPaths } from "../../sandbox/layer.ts";
 import { type Host, specOver } from "./host.ts";
 
 /** A call's use of a workspace's sandbox. */
@@ -42,30 +45,66 @@ export class WorkspaceGate {
 
   /** The sandbox, for Berth's own steps: they pass a closed gate. */
   async wake(workspace: Workspace): Promise<Sandbox> {
-    const layer = this.#host.claims.layerOf(workspace.id);
-    if (!layer) throw notAttached();
+    const layer = this.#layerOf(workspace);
+    // A boot would make the missing folders, and the thread would never learn of its loss.
+    if (!layer) throw new BerthError("workspace-lost", "Its layer is no longer on the disk.");
     const spec = specOver(this.#host, workspace.repository, workspace);
     return this.#host.sandboxes.wake({ layer, ...spec });
   }
 
-  close({ id }: Workspace): void {
+  close({ id }: Pick<Workspace, "id">): void {
     this.#closed.add(id);
   }
 
-  open({ id }: Workspace): void {
+  open({ id }: Pick<Workspace, "id">): void {
     this.#closed.delete(id);
   }
 
   /** Whether a call is inside, or a command whose caller has left still runs. */
-  async isBusy({ id }: Workspace): Promise<boolean> {
-    if ([...this.#visits].some(({ workspace }) => workspace.id === id)) return true;
-    const layer = this.#host.claims.layerOf(id);
+  async isBusy(workspace: Workspace): Promise<boolean> {
+    if (this.#isVisited(workspace)) return true;
+    const layer = this.#host.claims.layerOf(workspace.id);
     const sandbox = layer ? await this.#host.sandboxes.find(layer) : undefined;
     return sandbox !== undefined && (await sandbox.running()) > 0;
+  }
+
+  async activity(workspace: Workspace): Promise<Activity> {
+    if (this.#isVisited(workspace)) return "busy";
+    const layer = this.#host.claims.layerOf(workspace.id);
+    try {
+      if (!layer || (await this.#host.sandboxes.isQuiet(layer))) return "quiet";
+      return (await this.isBusy(workspace)) ? "busy" : "background";
+    } catch {
+      return "unknown";
+    }
+  }
+
+  isLost(workspace: Workspace): boolean {
+    return this.#layerOf(workspace) === undefined;
+  }
+
+  isRunning({ id }: Workspace): boolean {
+    const layer = this.#host.claims.layerOf(id);
+    return layer !== undefined && this.#host.sandboxes.isRunning(layer);
+  }
+
+  /** Stops the sandbox, unless a call is inside. A later call boots it again. */
+  async stop(workspace: Workspace): Promise<void> {
+    const layer = this.#host.claims.layerOf(workspace.id);
+    if (layer && !this.#isVisited(workspace)) await this.#host.sandboxes.stop(layer);
   }
 
   inFlight(resource: string): number {
     const visits = [...this.#visits];
     return visits.filter(({ workspace }) => workspace.repository.resource === resource).length;
+  }
+
+  #isVisited({ id }: Workspace): boolean {
+    return [...this.#visits].some(({ workspace }) => workspace.id === id);
+  }
+
+  #layerOf({ id }: Workspace): string | undefined {
+    const layer = this.#host.claims.layerOf(id);
+    return layer && existsSync(layerPaths(layer).upper) ? layer : undefined;
   }
 }

@@ -1,17 +1,29 @@
 import { randomUUID } from "node:crypto";
+import { readdir } from "node:fs/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import { BerthError, toFailure } from "../../actors/error.ts";
 import type { Move, Moved } from "../../machines/binding-context.ts";
-import type { Release } from "../../machines/binding-setup.ts";
+import type { Release } from "../../machines/binding-steps.ts";
+import { holdsWork, stillRunning } from "../../machines/decide-removal.ts";
+import { present } from "../../machines/narrowing.ts";
 import type { Salvage, Workspace } from "../../machines/repository.ts";
+import { layerPaths } from "../../sandbox/layer.ts";
 import { Checkout, type Job } from "./checkout.ts";
 import { type Host, specOver } from "./host.ts";
 import { basesOf, saveWork } from "./salvager.ts";
 import type { WorkspaceGate } from "./workspace-gate.ts";
 
+/** Each salvage boots a sandbox and reads a whole checkout. */
+const salvagesAtOnce = 2;
+
+/** A sandbox that takes longer to say what runs in it counts as busy. */
+const answerMs = 10_000;
+
 /** Makes, moves, salvages and removes workspaces. Each method is one step of a binding. */
 export class Workspaces {
   readonly #host: Host;
   readonly #gate: WorkspaceGate;
+  readonly #saving = new Set<Promise<unknown>>();
 
   constructor(host: Host, gate: WorkspaceGate) {
     this.#host = host;
@@ -19,14 +31,26 @@ export class Workspaces {
   }
 
   async claimLayer(workspace: Workspace, { signal }: Job): Promise<void> {
-    const { id, repository, snapshot } = workspace;
-    const { claims, spares } = this.#host;
-    if (!claims.layerOf(id)) {
-      const spec = specOver(this.#host, repository, snapshot);
-      await claims.add(id, spares.take(repository.resource, spec));
-    }
+    const { id, repository, snapshot, lowers } = workspace;
+    const { claims, spares, sandboxes } = this.#host;
+    const spec = specOver(this.#host, repository, snapshot);
+    if (!claims.layerOf(id)) await claims.add(id, spares.take(repository.resource, spec), lowers);
     signal.throwIfAborted();
-    await this.#gate.wake(workspace);
+    await sandboxes.wake({ layer: present(claims.layerOf(id)), ...spec });
+  }
+
+  /** Drops what a salvage found to be no work, and puts the layer on the workspace's new trees. */
+  async emptyLayer(workspace: Workspace, job: Job): Promise<void> {
+    const { claims, sandboxes, hold } = this.#host;
+    await hold.change(async () => {
+      job.signal.throwIfAborted();
+      const layer = present(claims.layerOf(workspace.id));
+      await sandboxes.stop(layer);
+      await sandboxes.remove(layerPaths(layer).upper);
+      await claims.sitOn(workspace.id, workspace.lowers);
+    });
+    await this.claimLayer(workspace, job);
+    this.#gate.open(workspace);
   }
 
   async checkOut(move: Move, job: Job): Promise<Moved> {
@@ -58,35 +82,56 @@ export class Workspaces {
   }
 
   /** Null if there is no work to save. On success the gate stays closed, for the removal. */
-  async salvage({ workspace, threadKey, force }: Release, job: Job): Promise<Salvage | null> {
+  async salvage(release: Release, job: Job): Promise<Salvage | null> {
+    const { workspace, threadKey, force, ifClean } = release;
     this.#gate.close(workspace);
     try {
-      const isBusy = await this.#gate.isBusy(workspace);
-      if (!force && isBusy) {
-        const message = "A command is still running. Wait for it, or detach with `force`.";
-        throw new BerthError("workspace-busy", message);
-      }
+      const silence = sleep(answerMs, true, { ref: false });
+      const isBusy = await Promise.race([this.#gate.isBusy(workspace).catch(() => true), silence]);
+      if (!force && isBusy) throw BerthError.from(stillRunning);
       // Not the step's own key: after a stop there is no command to join.
       const open = (): Promise<Checkout> => this.#open(workspace, { ...job, key: randomUUID() });
-      return await saveWork(this.#host, { workspace, threadKey, isBusy, open });
+      const saving = saveWork(this.#host, { workspace, threadKey, isBusy, ifClean, open });
+      this.#saving.add(saving);
+      const salvage = await saving.finally(() => this.#saving.delete(saving));
+      job.signal.throwIfAborted();
+      return salvage;
     } catch (error) {
       this.#gate.open(workspace);
       const { code, message } = toFailure(error);
-      if (code === "workspace-busy" || job.signal.aborted) throw error;
+      if (code === stillRunning.code || code === holdsWork.code || job.signal.aborted) throw error;
       const reason = `The work in ${threadKey} could not be saved, so its workspace stays.`;
       throw new BerthError("salvage-failed", `${reason} ${message}`, { cause: error });
     }
   }
 
-  async removeLayer(workspace: Workspace): Promise<void> {
+  /** Resolves when there is room for a salvage that nobody waits for. */
+  async awaitTurn(): Promise<void> {
+    while (this.#saving.size >= salvagesAtOnce) await Promise.race(this.#saving).catch(() => {});
+  }
+
+  /** The claim goes first. A layer that cannot be deleted now is then litter, which is swept. */
+  async removeLayer(workspace: Pick<Workspace, "id">): Promise<void> {
     const { claims, sandboxes, hold } = this.#host;
     await hold.removeWorkspace(workspace.id, async () => {
-      this.#gate.close(workspace);
       const layer = claims.layerOf(workspace.id);
-      if (layer) await sandboxes.remove(layer);
       await claims.remove(workspace.id);
-      this.#gate.open(workspace);
+      if (layer) await sandboxes.remove(layer);
     });
+    this.#gate.open(workspace);
+  }
+
+  /** The ids of all workspaces that have a claim. */
+  claimed(): Promise<string[]> {
+    return readdir(this.#host.layout.workspaces);
+  }
+
+  /** Stops a workspace's sandbox, and tells whether anything was written in it. */
+  async isWritten(id: string): Promise<boolean> {
+    const { claims, sandboxes } = this.#host;
+    const layer = claims.layerOf(id);
+    if (layer) await sandboxes.stop(layer);
+    return layer !== undefined && sandboxes.isWritten(layer);
   }
 
   async #arrival({ workspace, target }: Move): Promise<Moved> {

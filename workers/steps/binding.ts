@@ -1,4 +1,5 @@
-import type { bindingSteps } from "../../machines/binding-setup.ts";
+import type { bindingSteps } from "../../machines/binding-steps.ts";
+import type { Workspace } from "../../machines/repository.ts";
 import type { Runner } from "../runner/index.ts";
 import type { Fleet } from "./fleet.ts";
 import type { HandlersOf } from "./handlers-of.ts";
@@ -7,6 +8,14 @@ export function bindingHandlers(
   { workspaces, dependencies }: Runner,
   fleet: Promise<Fleet>,
 ): HandlersOf<typeof bindingSteps> {
+  /** A step must not give a sandbox back the hosts that an admin has since taken away. */
+  const current = async (workspace: Workspace): Promise<Workspace> =>
+    (await fleet).bindings.lookout.current(workspace);
+  const within = async <Input extends { workspace: Workspace }>(input: Input): Promise<Input> => ({
+    ...input,
+    workspace: await current(input.workspace),
+  });
+
   return {
     async claimLayer(workspace, job) {
       // The binding is on record by now. So an offboard either fails this check, or lists it.
@@ -14,11 +23,16 @@ export function bindingHandlers(
       job.signal.throwIfAborted();
       await workspaces.claimLayer(workspace, job);
     },
-    checkOut: (move, job) => workspaces.checkOut(move, job),
-    advance: (move, job) => workspaces.advance(move, job),
-    install: (workspace, job) => dependencies.reconcile(workspace, job),
-    restore: ({ workspace, salvageId }, job) => workspaces.restore(workspace, salvageId, job),
-    salvage: (release, job) => workspaces.salvage(release, job),
+    emptyLayer: (workspace, job) => workspaces.emptyLayer(workspace, job),
+    checkOut: async (move, job) => workspaces.checkOut(await within(move), job),
+    advance: async (move, job) => workspaces.advance(await within(move), job),
+    install: async (workspace, job) => dependencies.reconcile(await current(workspace), job),
+    restore: async ({ workspace, salvageId }, job) =>
+      workspaces.restore(await current(workspace), salvageId, job),
+    stopSandbox: async (rest) => (await fleet).bindings.lookout.stopSandbox(rest),
+    awaitTurn: () => workspaces.awaitTurn(),
+    inspect: async (held) => (await fleet).bindings.lookout.inspect(held),
+    salvage: async (release, job) => workspaces.salvage(await within(release), job),
     removeLayer: (workspace) => workspaces.removeLayer(workspace),
   };
 }
