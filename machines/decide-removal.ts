@@ -58,7 +58,7 @@ export type Verdict =
   /** Nothing is left to save. */
   | { kind: "forget" };
 
-const salvage: Verdict = { kind: "salvage", force: false, ifClean: false };
+const salvage = { kind: "salvage", force: false, ifClean: false } as const;
 
 /** Precedes every removal of a workspace that a thread has had. */
 export function decideRemoval(

@@ -1,19 +1,20 @@
+import { randomBytes } from "node:crypto";
 import { pathToFileURL } from "node:url";
 import { machines } from "../machines/index.ts";
 import { Hold } from "../storage/backup/hold.ts";
-import { Bindings } from "./bindings.ts";
 import { Registry, type RegistryOptions } from "./residents/registry.ts";
 import { Residents } from "./residents/residents.ts";
 import { openRunner, type Runner, type RunnerOptions } from "./runner/index.ts";
 import { assemble, type StoredActors } from "./runtime/assemble.ts";
 import { loadMachines } from "./runtime/load-catalog.ts";
+import { systemClock } from "./runtime/system-clock.ts";
 import { type SalvageOptions, Salvages } from "./salvages.ts";
 import type { Fleet } from "./steps/fleet.ts";
 import { steps } from "./steps/index.ts";
 import { Telemetry } from "./telemetry/index.ts";
 import type { Metrics } from "./telemetry/metrics.ts";
 import type { Traces } from "./telemetry/traces.ts";
-import { Upkeep } from "./threads/upkeep.ts";
+import { openThreads, type ThreadOptions } from "./threads/index.ts";
 
 /** All that the operations work with. */
 export interface Services extends Fleet {
@@ -29,6 +30,7 @@ export interface Services extends Fleet {
 
 export async function openServices(
   options: RunnerOptions &
+    ThreadOptions &
     RegistryOptions &
     SalvageOptions & { redisUrl?: string; machines?: string },
 ): Promise<Services> {
@@ -56,18 +58,18 @@ export async function openServices(
     },
     hold,
   );
-  const fleet: Promise<Fleet> = opening.then((actors) => ({
-    residents: new Residents({
+  const fleet: Promise<Fleet> = opening.then((actors) => {
+    const residents = new Residents({
       ...options,
       actors,
       now: Date.now,
       isWhole: ({ repository, snapshot }) =>
         (opened as Runner).snapshots.isWhole(repository, snapshot),
-    }),
-    expireSalvages,
-    bindings: new Bindings(actors),
-    upkeep: new Upkeep(),
-  }));
+    });
+    const newId = (): string => randomBytes(8).toString("hex");
+    const ports = { residents, runner: opened as Runner, options, clock: systemClock, newId };
+    return { residents, expireSalvages, ...openThreads(actors, ports) };
+  });
   const { residents, bindings, upkeep } = await fleet.catch(async (error) => {
     await opened?.close();
     throw error;

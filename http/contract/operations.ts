@@ -18,7 +18,7 @@ import {
   status,
 } from "./repositories.ts";
 import { exportSalvage, salvages } from "./salvage.ts";
-import { attach, detach, threads } from "./threads.ts";
+import { attach, detach, runDeadline, threads } from "./threads.ts";
 import { exec, execStream, kill, read, write } from "./workspaces.ts";
 
 const healthz = operation({
@@ -50,6 +50,7 @@ export const operations = {
   debug,
   attach,
   detach,
+  runDeadline,
   threads,
   op,
   opStream,

@@ -3,6 +3,7 @@ import { maxProvisioningTimeoutMs } from "./limits.ts";
 import { capacitySettings } from "./settings/capacity.ts";
 import { residentSettings } from "./settings/residents.ts";
 import { salvageSettings } from "./settings/salvage.ts";
+import { threadSettings } from "./settings/threads.ts";
 
 /** In the file, a relative path starts at the file's folder. */
 const path = (description: string) => z.string().min(1).meta({ description, format: "path" });
@@ -36,6 +37,7 @@ export const settings = z.strictObject({
     .describe("How long a repository's clone, install and build may take in all"),
   ...residentSettings,
   ...capacitySettings,
+  ...threadSettings,
   ...salvageSettings,
   logLevel: z.enum(["debug", "info", "warn", "error"]).default("info").describe("What to log"),
   adminToken: token("The bearer that may do everything"),

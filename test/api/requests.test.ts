@@ -31,6 +31,7 @@ describe("bearers", () => {
       "op",
       "opStream",
       "detach",
+      "runDeadline",
       "exec",
       "execStream",
       "kill",
