@@ -19,7 +19,7 @@ export const spans = z
   .describe("Each step in the order of its start, timed, with secrets redacted");
 
 export const trace = z.object({
-  state: z.string().describe("The state of the resident that started it"),
+  kind: z.enum(["provision", "refresh", "restore", "removal", "upkeep"]),
   startedAt: z.iso.datetime(),
   durationMs: z.number().nullable(),
   outcome: outcome.describe("`failed` if any step's last attempt failed"),

@@ -97,7 +97,7 @@ await play(options);
 const seconds = Math.round((Date.now() - startedAt) / 1000);
 if (options.leak) await berth.attached(resource);
 const after = await rest(counts.salvages - warmUp.salvages);
-assert.deepEqual(await berth.client.failures().then(({ parked }) => parked), []);
+assert.deepEqual((await berth.client.failures()).failures, []);
 
 const done = Object.keys(counts).map((what) => `${what}: ${counts[what] - warmUp[what]}`);
 const lines = compare(before, after, options.refreshes);

@@ -1,9 +1,9 @@
 import type { Logger } from "pino";
 import type { Change, Observers, StepHandler, StepHandlers } from "../../actors/index.ts";
 import type { Job } from "../runner/checkout.ts";
+import { logChange, subjectOf } from "./log-lines.ts";
 import { Metrics } from "./metrics.ts";
 import { newSpan, timed } from "./span.ts";
-import { pathOf, subjectOf } from "./subject.ts";
 import { Traces } from "./traces.ts";
 
 /** Turns the steps and changes of Berth's own machines into traces, metrics and log lines. */
@@ -51,13 +51,7 @@ export class Telemetry {
 
   #follow(change: Change): void {
     this.traces.follow(change);
-    const { view, previous, isWorking, cause } = change;
-    const [from, to] = [pathOf(previous?.value), pathOf(view.value)];
-    if (from === to) return;
-    const facts = { event: "transition", ...subjectOf(view), from, to, cause, seq: view.seq };
-    // A thread passes through several states in each call, and only the last one is news.
-    const isPassing = isWorking && view.machine === "binding";
-    this.#log[isPassing ? "debug" : "info"](facts, "A state changed");
+    logChange(this.#log, change);
   }
 }
 

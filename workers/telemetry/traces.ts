@@ -1,13 +1,11 @@
 import type { Logger } from "pino";
-import type { Address, Change } from "../../actors/index.ts";
+import type { ActorView, Address, Change } from "../../actors/index.ts";
 import type { Outcome, Span } from "./span.ts";
-import { pathOf } from "./subject.ts";
 import { TraceFiles } from "./trace-files.ts";
 
-/** The steps that a resident took from one rest to the next: a provision, a refresh, a repair. */
+/** The steps of one piece of a resident's work, and of the tidying that follows it. */
 export interface Trace {
-  /** The state in which it began. */
-  state: string;
+  kind: "provision" | "refresh" | "restore" | "removal" | "upkeep";
   startedAt: string;
   durationMs: number | null;
   outcome: Outcome;
@@ -53,7 +51,7 @@ export class Traces {
     }
     if (machine !== "resident") return;
     const traces = this.#files.get(id);
-    append((running(traces) ?? begin(traces, "", Date.now())).spans, span);
+    append((running(traces) ?? begin(traces, "upkeep", Date.now())).spans, span);
     this.#files.set(id, traces);
   }
 
@@ -61,18 +59,19 @@ export class Traces {
     if (machine === "resident") this.#files.set(id, this.#files.get(id));
   }
 
-  /** Begins a trace when a resident starts to work, and ends it when it comes to rest. */
-  follow({ view, isWorking }: Change): void {
+  /** A trace ends when its resident comes to rest, or takes up the next piece of work. */
+  follow({ view, previous, isWorking }: Change): void {
     if (view.machine !== "resident") return;
     const traces = this.#files.get(view.id);
     const trace = running(traces);
-    if (isWorking === (trace !== undefined)) return;
+    const kind = kindOf(view);
+    const isNext = kind !== "upkeep" && kind !== (previous && kindOf(previous));
+    if (isWorking ? trace && !isNext : !trace) return;
     if (trace) {
       trace.durationMs = view.updatedAt - Date.parse(trace.startedAt);
       trace.outcome = outcomeOf(trace.spans);
-    } else {
-      begin(traces, pathOf(view.value), view.updatedAt);
     }
+    if (isWorking) begin(traces, kind, view.updatedAt);
     this.#files.set(view.id, view.tags.includes("registered") ? thinned(traces) : []);
   }
 
@@ -81,15 +80,22 @@ export class Traces {
   }
 }
 
+function kindOf({ tags }: ActorView): Trace["kind"] {
+  if (tags.includes("leaving")) return "removal";
+  if (tags.includes("restoring")) return "restore";
+  if (tags.includes("refreshing")) return "refresh";
+  return tags.includes("busy") ? "provision" : "upkeep";
+}
+
 const running = (traces: Trace[]): Trace | undefined =>
   traces.find(({ outcome }) => outcome === "running");
 
 const cut = (span: Span): Span =>
   span.outcome === "running" ? { ...span, outcome: "interrupted" } : span;
 
-function begin(traces: Trace[], state: string, at: number): Trace {
+function begin(traces: Trace[], kind: Trace["kind"], at: number): Trace {
   const startedAt = new Date(at).toISOString();
-  const trace: Trace = { state, startedAt, durationMs: null, outcome: "running", spans: [] };
+  const trace: Trace = { kind, startedAt, durationMs: null, outcome: "running", spans: [] };
   traces.push(trace);
   return trace;
 }
@@ -105,13 +111,13 @@ function outcomeOf(spans: Span[]): Outcome {
   return lastAttempts.includes("cancelled") ? "cancelled" : "ok";
 }
 
-/** Traces are counted by kind, so that refreshes that find nothing new push out no build. */
+/** Like traces are counted together, so that refreshes that find nothing new push out no build. */
 export function thinned(traces: Trace[]): Trace[] {
   const counts = new Map<string, number>();
-  const isKept = ({ state, outcome, spans }: Trace): boolean => {
-    const kind = [state, outcome, ...new Set(spans.map(({ step }) => step))].join();
-    const count = (counts.get(kind) ?? 0) + 1;
-    counts.set(kind, count);
+  const isKept = ({ kind, outcome, spans }: Trace): boolean => {
+    const shape = [kind, outcome, ...new Set(spans.map(({ step }) => step))].join();
+    const count = (counts.get(shape) ?? 0) + 1;
+    counts.set(shape, count);
     return count <= keptAlike;
   };
   return [...traces].reverse().filter(isKept).slice(0, keptTraces).reverse();
