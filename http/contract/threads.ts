@@ -2,6 +2,7 @@ import { z } from "zod";
 import { ref, resource, sha, threadKey } from "./fields.ts";
 import { operation } from "./operation.ts";
 import { leftBehind, salvageId } from "./salvage.ts";
+import { spans } from "./trace.ts";
 
 /** What every call on a thread carries. */
 export const threadCall = z.object({
@@ -49,6 +50,7 @@ export const attach = operation({
     deps: z.enum(["none", "snapshot", "reconcile"]),
     built: z.boolean().describe("Whether the build output is this commit's"),
     attachMs: z.number(),
+    trace: spans,
     salvaged: z.string().optional().describe("The id of the work in the workspace it replaced"),
     installError: z.string().optional().describe("Why a restored workspace lacks dependencies"),
     evicted: z

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { readiness } from "../../machines/binding-context.ts";
 import {
   checkEffect,
   decideOp,
@@ -15,7 +16,6 @@ import { newSpan, type Span, startSpan, timed } from "../../workers/telemetry/sp
 import { maxOutputCharacters } from "../contract/limits.ts";
 import type { CheckedInput, Output } from "../contract/operations.ts";
 import type { Call, Handlers } from "./handler.ts";
-import { factsOf } from "./workspace-facts.ts";
 
 type Request = CheckedInput<"op">;
 type Verdict = Omit<Output<"op">, "op" | "resource" | "durationMs" | "trace">;
@@ -74,7 +74,8 @@ async function inDisposable(run: Run, op: OpStep): Promise<Verdict> {
   let endSpan = startSpan(trace, "workspace");
   const verdict = await call.bindings.withDisposable(resource, ref, async (workspace) => {
     endSpan();
-    const { built, ...facts } = factsOf(workspace);
+    const { built, deps, reconciled } = readiness(workspace);
+    const facts = { ref: workspace.ref, sha: workspace.sha, deps, reconciled };
     const { commands } = workspace.recipe;
     let verdict: Verdict | undefined;
     for (const planned of decideOp(repository, op, { commands, isBuilt: built })) {

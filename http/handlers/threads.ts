@@ -2,7 +2,11 @@ import { toFailure } from "../../actors/error.ts";
 import { isNews, readiness } from "../../machines/binding-context.ts";
 import { present } from "../../machines/narrowing.ts";
 import { sandboxUser } from "../../sandbox/index.ts";
-import { type BindingView, threadsPerPage } from "../../workers/threads/binding-actors.ts";
+import {
+  addressOf,
+  type BindingView,
+  threadsPerPage,
+} from "../../workers/threads/binding-actors.ts";
 import { noticeOf } from "../../workers/threads/notice.ts";
 import type { Output } from "../contract/operations.ts";
 import type { Handlers } from "./handler.ts";
@@ -11,9 +15,11 @@ import type { Handlers } from "./handler.ts";
 const reasonsToKeep = new Set(["workspace-busy", "run-held", "salvage-failed"]);
 
 export const threads: Handlers<"attach" | "detach" | "runDeadline" | "threads"> = {
-  async attach(input, { bindings }) {
+  async attach(input, { bindings, traces }) {
     const startedAt = performance.now();
-    const { binding, choice } = await bindings.attach(input);
+    const [{ binding, choice }, trace] = await traces.during(addressOf(input), () =>
+      bindings.attach(input),
+    );
     const workspace = present(binding.workspace);
     const { recreated = false, salvage, installFailure, eviction } = binding.outcome;
     return {
@@ -32,6 +38,7 @@ export const threads: Handlers<"attach" | "detach" | "runDeadline" | "threads"> 
       rebound: choice?.rebound,
       rebindRefused: choice?.rebindRefused,
       returned: choice?.returned,
+      trace,
     };
   },
 

@@ -30,7 +30,10 @@ export function newSpan(step: string, attempt = 1): Span {
 export function startSpan(spans: Span[], step: string): () => void {
   const [span, startMs] = [newSpan(step), performance.now()];
   spans.push(span);
-  return () => void Object.assign(span, { outcome: "ok", durationMs: elapsedSince(startMs) });
+  return () => {
+    span.outcome = "ok";
+    span.durationMs ??= elapsedSince(startMs);
+  };
 }
 
 /** Runs `work`, and fills in the span before it returns or throws. */

@@ -1,6 +1,6 @@
 import type { Logger } from "pino";
 import type { ActorView, Address, Change } from "../../actors/index.ts";
-import type { Outcome, Span } from "./span.ts";
+import { type Outcome, type Span, startSpan } from "./span.ts";
 import { TraceFiles } from "./trace-files.ts";
 
 /** The steps of one piece of a resident's work, and of the tidying that follows it. */
@@ -19,7 +19,7 @@ const keptTraces = 30;
 /** Keeps residents' latest traces, and lends a call the spans of the actor that it waits for. */
 export class Traces {
   readonly #files: TraceFiles<Trace>;
-  readonly #recordings = new Set<{ address: Address; spans: Span[] }>();
+  readonly #recordings = new Set<{ address: Address; spans: Span[]; endPreparing(): void }>();
 
   constructor(data: string, log: Logger) {
     this.#files = new TraceFiles(data, log, (trace) => ({ ...trace, spans: trace.spans.map(cut) }));
@@ -30,24 +30,25 @@ export class Traces {
     return structuredClone(this.#files.get(resource)).reverse();
   }
 
-  /** The result of `work`, and the steps that the actor started meanwhile. It may add its own. */
-  async during<Result>(
-    address: Address,
-    work: (spans: Span[]) => Promise<Result>,
-  ): Promise<[Result, Span[]]> {
-    const recording = { address, spans: [] };
+  /** The result of `work`, and the actor's steps meanwhile. The time before its first is `prepare`. */
+  async during<Result>(address: Address, work: () => Promise<Result>): Promise<[Result, Span[]]> {
+    const spans: Span[] = [];
+    const recording = { address, spans, endPreparing: startSpan(spans, "prepare") };
     this.#recordings.add(recording);
     try {
-      return [await work(recording.spans), recording.spans];
+      return [await work(), spans];
     } finally {
+      recording.endPreparing();
       this.#recordings.delete(recording);
     }
   }
 
   /** Takes a span at its start. Call `save` once it has been filled in. */
   add({ machine, id }: Address, span: Span): void {
-    for (const { address, spans } of this.#recordings) {
-      if (address.id === id && address.machine === machine) append(spans, span);
+    for (const { address, spans, endPreparing } of this.#recordings) {
+      if (address.id !== id || address.machine !== machine) continue;
+      endPreparing();
+      append(spans, span);
     }
     if (machine !== "resident") return;
     const traces = this.#files.get(id);

@@ -90,6 +90,6 @@ export class BindingActors {
   }
 }
 
-function addressOf({ resource, threadKey }: Thread): Address {
+export function addressOf({ resource, threadKey }: Thread): Address {
   return { machine: "binding", id: bindingId(resource, threadKey) };
 }
