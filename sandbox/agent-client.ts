@@ -124,7 +124,6 @@ export class AgentClient {
     }
   }
 
-  /** Runs an empty command, so that the first real one finds the agent's code compiled. */
   async rehearse(bounds: Bounds): Promise<void> {
     if (this.#hasRunCommand) return;
     const launch = { command: "echo", env: {}, timeoutMs: 10_000, bounds };

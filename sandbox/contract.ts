@@ -70,6 +70,8 @@ export interface Sandbox {
    * `exec-lost` when the outcome is unknown.
    */
   exec(command: Command, signal?: AbortSignal): AsyncIterable<CommandEvent>;
+  /** Runs an empty command, unless a real one has run, so that the first real one is quick. */
+  rehearse(): Promise<void>;
   /** Kills every process of a command. Does nothing if it has ended. */
   kill(execId: string): Promise<void>;
   /** How many commands are running, those of earlier generations included. */

@@ -4,7 +4,7 @@ import { mkdir, readdir, readFile, rm, symlink, writeFile } from "node:fs/promis
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { BerthError } from "../actors/error.ts";
-import { awaitExit, findProcesses, killProcesses } from "./host-processes.ts";
+import { awaitExit, findProcesses, killProcesses, parentOf } from "./host-processes.ts";
 import { findProgram, isExecutable, isRootless, runTool, systemPath } from "./host-tools.ts";
 import { layerPaths } from "./layer.ts";
 import { groupLinks, removeGroups } from "./limits/control-groups.ts";
@@ -164,12 +164,10 @@ export async function destroyContainers(
   folder: string,
   askToEnd?: () => Promise<void>,
 ): Promise<void> {
-  if (askToEnd) {
-    const pids = [...findProcesses(markerOf(folder)).keys()];
-    askToEnd().catch(() => {});
-    await awaitExit(pids, shutdownLimitMs);
-  }
-  await killProcesses(markerOf(folder));
+  // `runsc run` ends after the processes that it started, which spares a search of all the host's.
+  const runsc = askToEnd && parentOf(findKernel(folder), markerOf(folder));
+  askToEnd?.().catch(() => {});
+  if (!runsc || !(await awaitExit([runsc], shutdownLimitMs))) await killProcesses(markerOf(folder));
   await removeGroups(folder);
   await rm(folder, { recursive: true, force: true });
 }

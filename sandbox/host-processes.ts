@@ -1,18 +1,19 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BerthError } from "../actors/error.ts";
+import { numberIn, readKernelFile } from "./limits/kernel-files.ts";
 
 const pollMs = 5;
 
 /** Unmounting an overlay writes back its whole file system, which a busy disk makes slow. */
 const exitLimitMs = 120_000;
 
-function readProc(pid: number, file: string): string {
-  try {
-    return readFileSync(`/proc/${pid}/${file}`, "utf8");
-  } catch {
-    return "";
-  }
+const readProc = (pid: number, file: string): string => readKernelFile(`/proc/${pid}/${file}`);
+
+/** A process's parent, if that has `marker` in its arguments. */
+export function parentOf(pid: number | undefined, marker: string): number | undefined {
+  const parent = pid && numberIn(readProc(pid, "status"), "PPid");
+  return parent && readProc(parent, "cmdline").includes(marker) ? parent : undefined;
 }
 
 /** The processes with an argument that starts with `prefix`, each with the rest of it. */

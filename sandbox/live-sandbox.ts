@@ -45,9 +45,6 @@ const loggedTailLength = 2000;
 
 const adoptionPollMs = 500;
 
-/** A sandbox that has no command by then is a spare, with time to warm up. */
-const rehearsalDelayMs = 60;
-
 /** The host's side of one sandbox, from its boot or adoption to its end. */
 export class LiveSandbox {
   readonly client: Sandbox;
@@ -110,8 +107,6 @@ export class LiveSandbox {
       await sandbox.#link.settled;
       if (!sandbox.isGone) {
         sandbox.#watch.start();
-        const bounds = { processes: limits.sandboxProcesses, isOverDisk: false };
-        setTimeout(() => sandbox.#agent.rehearse(bounds).catch(() => {}), rehearsalDelayMs);
         return sandbox;
       }
       await sandbox.stop();
@@ -175,9 +170,11 @@ export class LiveSandbox {
     this.#save();
   }
 
-  async stop(): Promise<void> {
+  /** An orderly end writes back mapped files and times, which a doomed layer can do without. */
+  async stop({ isDoomed = false } = {}): Promise<void> {
+    const askToEnd = async (): Promise<void> => (isDoomed ? this.#kill() : this.#agent.shutDown());
     try {
-      await destroyContainers(this.bundle, this.isGone ? undefined : () => this.#agent.shutDown());
+      await destroyContainers(this.bundle, this.isGone ? undefined : askToEnd);
     } finally {
       this.#hangUp();
     }

@@ -1,3 +1,4 @@
+import { findAgentSnapshot, snapshotFolder } from "./agent-snapshot.ts";
 import type { Limits } from "./contract.ts";
 import { guestPaths, sandboxUser } from "./guest/layout.ts";
 import { isRootless, systemPath } from "./host-tools.ts";
@@ -33,7 +34,11 @@ const capabilities = [
 const openFilesLimit = 65_536;
 
 /** Each thread is slow to start here. V8 flags would void Node's built-in code cache. */
-const agentCommand = [`${guestNodeBin}/node`, "--v8-pool-size=1", agentPath];
+const agentCommand = (snapshot?: string): string[] => [
+  `${guestNodeBin}/node`,
+  "--v8-pool-size=1",
+  ...(snapshot ? ["--snapshot-blob", `${guestPaths.snapshot}/${snapshot}`] : [agentPath]),
+];
 
 const bind = (destination: string, source: string, access: "ro" | "rw") => ({
   type: "bind",
@@ -70,13 +75,14 @@ export function ociSpec({
     LANG: "C.UTF-8",
     ...env,
   };
+  const snapshot = findAgentSnapshot();
   const mode = isRootless ? "rootless" : "root";
   return {
     ociVersion: "1.0.2",
     hostname: guestHostname,
     root: { path: root.folder, readonly: true },
     process: {
-      args: ["perl", launcherPath, mode, ...agentCommand, ...loopbackTargets],
+      args: ["perl", launcherPath, mode, ...agentCommand(snapshot), ...loopbackTargets],
       cwd: "/",
       env: Object.entries(environment).map(([name, value]) => `${name}=${value}`),
       user: { uid: 0, gid: 0, umask: 0o022 },
@@ -94,6 +100,7 @@ export function ociSpec({
       bind("/tmp", tmp, "rw"),
       virtual("tmpfs", guestPaths.service),
       bind(guestPaths.sockets, sockets, "ro"),
+      ...(snapshot ? [bind(guestPaths.snapshot, snapshotFolder, "ro")] : []),
       bind(guestPaths.journal, journal, "rw"),
     ],
     linux: {

@@ -121,7 +121,10 @@ export class GvisorSandboxes implements Sandboxes {
       const others = [...this.#live.values()]
         .map(({ spec }) => spec)
         .filter(({ layer, lowers = [] }) => layer !== doomed && [layer, ...lowers].some(isDoomed));
-      await Promise.all([this.#stop(doomed), ...others.map(({ layer }) => this.stop(layer))]);
+      await Promise.all([
+        this.#stop(doomed, { isDoomed: true }),
+        ...others.map(({ layer }) => this.stop(layer)),
+      ]);
       await removeTree(doomed);
     });
   }
@@ -154,9 +157,9 @@ export class GvisorSandboxes implements Sandboxes {
     return [`${finding} layer ${basename(layer)}`];
   }
 
-  async #stop(layer: string): Promise<void> {
+  async #stop(layer: string, options?: { isDoomed: boolean }): Promise<void> {
     const sandbox = this.#live.get(layer);
-    if (sandbox) await sandbox.stop();
+    if (sandbox) await sandbox.stop(options);
     else if (existsSync(this.#bundleOf(layer))) await destroyContainers(this.#bundleOf(layer));
     this.#live.delete(layer);
   }

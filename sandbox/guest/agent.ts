@@ -2,7 +2,10 @@
  * The guest agent: runs commands and file calls for whichever server is listening. Its arguments
  * are the loopback targets of the egress bridge.
  */
+// `net` would load it at the first `listen`, too late for the snapshot.
+import "node:dns";
 import type { Socket } from "node:net";
+import { setFlagsFromString, startupSnapshot } from "node:v8";
 import { toFailure } from "../../actors/error.ts";
 import { bridgeEgress } from "./egress-bridge.ts";
 import { Execution } from "./execution.ts";
@@ -88,14 +91,26 @@ async function answer(
   }
 }
 
-process.title = "berth-agent";
-// Files are touched as the commands' user, but the real uid stays root, which they cannot signal.
-// Root's group opens the service folder.
-process.setgroups?.([0]);
-process.setegid?.(sandboxUserId);
-process.seteuid?.(sandboxUserId);
+function main(): void {
+  // Set-up tries whether a new snapshot loads.
+  if (process.argv.includes("load")) return;
+  process.title = "berth-agent";
+  // Files are touched as the commands' user, but the real uid stays root, which they cannot signal.
+  // Root's group opens the service folder.
+  process.setgroups?.([0]);
+  process.setegid?.(sandboxUserId);
+  process.seteuid?.(sandboxUserId);
 
-startShellPool();
-startLimitGuard();
-bridgeEgress(process.argv.slice(2));
-for (let count = 0; count < idleConnectionCount; count++) offerConnections();
+  startShellPool();
+  startLimitGuard();
+  bridgeEgress(process.argv.filter((argument) => /:\d+$/.test(argument)));
+  for (let count = 0; count < idleConnectionCount; count++) offerConnections();
+}
+
+if (startupSnapshot.isBuildingSnapshot()) {
+  // It is built with `--no-lazy`, and loads only under the flags that it ends with.
+  setFlagsFromString("--lazy");
+  startupSnapshot.setDeserializeMainFunction(main);
+} else {
+  main();
+}

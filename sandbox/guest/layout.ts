@@ -19,6 +19,8 @@ export const guestPaths = {
   service,
   /** The host's sockets, read-only. */
   sockets: `${service}/sockets`,
+  /** Holds the agent's start-up snapshot. */
+  snapshot: `${service}/snapshot`,
   journal: `${service}/journal`,
   /** The pipes and script files of new shells, until the agent has opened them. */
   shells: `${service}/shells`,

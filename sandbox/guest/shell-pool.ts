@@ -7,7 +7,7 @@ import { reportExit, Shell } from "./shell.ts";
 const descriptors = { orders: 3, exits: 4, shells: 5 };
 
 /** The pool grows from the least to the most when commands come faster than shells are ready. */
-const idleShells = { least: 2, most: 6 };
+const idleShells = { least: 1, most: 6 };
 
 /** A fork holds up everything else in gVisor, so forks wait until short commands are over. */
 const restockDelayMs = { afterExit: 10, afterStart: 50 };

@@ -47,6 +47,13 @@ export class LimitedSandbox implements Sandbox {
     }
   }
 
+  rehearse(): Promise<void> {
+    return this.#client.rehearse({
+      processes: this.#watch.limits.sandboxProcesses,
+      isOverDisk: false,
+    });
+  }
+
   kill(execId: string): Promise<void> {
     return this.#client.kill(execId);
   }

@@ -10,6 +10,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { outputOf, root, say, textOf } from "./shell.js";
 
 const dist = join(root, "dist");
@@ -46,6 +47,10 @@ async function compile() {
   for (const program of jsonOf("package.json").guestPrograms ?? []) {
     emitted.add(await bundle(program));
   }
+  const { makeAgentSnapshot } = await import(
+    pathToFileURL(join(dist, "sandbox/agent-snapshot.js")).href
+  );
+  emitted.add(makeAgentSnapshot());
   for (const file of outputFiles()) if (!emitted.has(file)) rmSync(file);
   chmodSync(join(root, jsonOf("package.json").bin.berth), 0o755);
 }
@@ -65,10 +70,14 @@ function sourceStamp() {
   /** @type {string[]} */
   const folders = jsonOf("tsconfig.json").include;
   const settings = ["package.json", "package-lock.json", "tsconfig.json"];
-  return stampOf([
-    ...settings.map((file) => join(root, file)),
-    ...folders.flatMap((folder) => filesUnder(join(root, folder))),
-  ]);
+  // The agent's start-up snapshot fits one version of Node.
+  return (
+    process.version +
+    stampOf([
+      ...settings.map((file) => join(root, file)),
+      ...folders.flatMap((folder) => filesUnder(join(root, folder))),
+    ])
+  );
 }
 
 function outputStamp() {

@@ -5,6 +5,7 @@ import { note, type Row } from "./measure.ts";
 /** Each takes a stack for what it must clean up, and returns its rows. */
 const benchmarks = {
   attach: () => import("./attach.ts"),
+  burst: () => import("./burst.ts"),
   exec: () => import("./exec.ts"),
   events: () => import("./events.ts"),
   scale: () => import("./scale.ts"),

@@ -1,7 +1,10 @@
-import { execFileSync } from "node:child_process";
+import { execFile, execFileSync } from "node:child_process";
 import { join } from "node:path";
+import { promisify } from "node:util";
 import { makeRepository, scratch } from "../support/repository.ts";
 import { timed } from "./measure.ts";
+
+const runFile = promisify(execFile);
 
 /** Packages of 50 files in five folders, each of 2 KB: about the shape of a real node_modules. */
 const installer = `
@@ -24,7 +27,7 @@ export function makeProject(dependencyFiles: number) {
   return { path, commands: { install: `node install.mjs ${dependencyFiles}` } };
 }
 
-/** Installs the project on the host, and returns a function that times one attach without Berth. */
+/** Installs the project on the host, and returns a function that times attaches without Berth. */
 export function cloneAndHardlink({ path, commands }) {
   execFileSync("bash", ["--norc", "-c", commands.install], { cwd: path });
   const owner = process.getuid() === 0 ? "65534" : String(process.getuid());
@@ -34,13 +37,13 @@ export function cloneAndHardlink({ path, commands }) {
     chown -R "$3" "$2"
     cd "$2" && echo ready`;
   const folder = scratch("clones");
-  return async () => {
-    const clone = join(folder, "clone");
-    const ms = await timed(() =>
-      execFileSync("bash", ["--norc", "-ec", script, "-", path, clone, owner]),
-    );
-    const kilobytes = ownKilobytes(clone, path);
-    execFileSync("rm", ["-rf", clone]);
+  const make = (clone: string) =>
+    runFile("bash", ["--norc", "-ec", script, "-", path, clone, owner]);
+  return async (count = 1) => {
+    const clones = Array.from({ length: count }, (_, n) => join(folder, `clone-${n}`));
+    const ms = await timed(() => Promise.all(clones.map(make)));
+    const kilobytes = ownKilobytes(clones[0], path);
+    await Promise.all(clones.map((clone) => runFile("rm", ["-rf", clone])));
     // Or Berth's next fsync would pay for this side's writes.
     execFileSync("sync", ["--file-system", folder]);
     return { ms, kilobytes };

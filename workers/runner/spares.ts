@@ -127,7 +127,8 @@ export class Spares {
     const spare = { layer: this.#newLayer(resource), isReady: false };
     spares.push(spare);
     try {
-      await this.#sandboxes.wake({ ...spec, layer: spare.layer });
+      const sandbox = await this.#sandboxes.wake({ ...spec, layer: spare.layer });
+      if (!this.#taken.has(spare.layer)) await sandbox.rehearse();
       spare.isReady = true;
     } catch (error) {
       const pool = this.#pools.get(resource);
