@@ -14,6 +14,13 @@ export interface BuildOrder {
 export interface Build extends BuildOrder {
   /** The sealed trees that are ready to build on, topmost first. */
   lowers: string[];
+  isBaseAll: boolean;
+}
+
+export interface Base {
+  name: string;
+  /** It is at the commit, and there is nothing to install or build. */
+  isAll: boolean;
 }
 
 export type BuildOutcome = { snapshot: Snapshot } | { failure: Failure };
@@ -27,7 +34,7 @@ export interface BuildContext extends Build {
 const maxRestarts = 3;
 
 export const buildSteps = {
-  prepareBase: step<Build, string[]>(untimed),
+  prepareBase: step<Build, Base>(untimed),
   prepareDependencies: step<Build, string[]>(untimed),
   checkOutCommit: step<Build, void>(untimed),
   runBuild: step<Build, void>(untimed),
@@ -35,8 +42,8 @@ export const buildSteps = {
 };
 
 function buildOf({ context }: { context: BuildContext }): Build {
-  const { repository, plan, current, lowers } = context;
-  return { repository, plan, current, lowers };
+  const { repository, plan, current, lowers, isBaseAll } = context;
+  return { repository, plan, current, lowers, isBaseAll };
 }
 
 const onError = [
@@ -52,18 +59,20 @@ export const snapshotBuild = setup({
   types: { context: {} as BuildContext, input: {} as BuildOrder, output: {} as BuildOutcome },
   actors: buildSteps,
   guards: {
+    isBaseAll: ({ context }) => context.isBaseAll,
     canRestart: ({ context, event }) =>
       failureOf(event).code === "exec-lost" && context.restarts < maxRestarts,
   },
   actions: {
     startOver: assign({ lowers: [], restarts: ({ context }) => context.restarts + 1 }),
+    adoptBase: assign((_, { name, isAll }: Base) => ({ lowers: [name], isBaseAll: isAll })),
     adoptLowers: assign((_, lowers: string[]) => ({ lowers })),
     recordSnapshot: assign((_, snapshot: Snapshot) => ({ outcome: { snapshot } })),
     recordFailure: assign({ outcome: ({ event }) => ({ failure: failureOf(event) }) }),
   },
 }).createMachine({
   id: "snapshotBuild",
-  context: ({ input }) => ({ ...input, lowers: [], restarts: 0, outcome: null }),
+  context: ({ input }) => ({ ...input, lowers: [], isBaseAll: false, restarts: 0, outcome: null }),
   output: ({ context }) => present(context.outcome),
   initial: "cloning",
   states: {
@@ -73,12 +82,13 @@ export const snapshotBuild = setup({
         src: "prepareBase",
         input: buildOf,
         onDone: {
-          target: "installing",
-          actions: { type: "adoptLowers", params: ({ event }) => event.output },
+          target: "cloned",
+          actions: { type: "adoptBase", params: ({ event }) => event.output },
         },
         onError,
       },
     },
+    cloned: { always: [{ guard: "isBaseAll", target: "sealing" }, { target: "installing" }] },
     installing: {
       description: "Finds the commit's dependency set, or installs it.",
       invoke: {

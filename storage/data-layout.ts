@@ -4,9 +4,11 @@ import { join } from "node:path";
 export interface DataLayout {
   /** A bare clone of each repository. */
   mirrors: string;
-  /** A folder of snapshots for each repository. */
+  /** For each repository, the sealed trees that its snapshots and workspaces are made of. */
   snapshots: string;
-  /** The layer in which each repository's next snapshot is built. */
+  /** An archive of each of those trees. */
+  treeArchives: string;
+  /** For each repository, the trees that are still being made. */
   builds: string;
   /** The private layers of workspaces and spares. */
   layers: string;
@@ -24,6 +26,7 @@ export function dataLayout(data: string): DataLayout {
   return {
     mirrors: join(data, "mirrors"),
     snapshots: join(data, "snapshots"),
+    treeArchives: join(data, "snapshot-archives"),
     builds: join(data, "builds"),
     layers: join(data, "layers"),
     workspaces: join(data, "workspaces"),

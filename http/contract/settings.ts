@@ -3,6 +3,7 @@ import { maxProvisioningTimeoutMs } from "./limits.ts";
 import { capacitySettings } from "./settings/capacity.ts";
 import { residentSettings } from "./settings/residents.ts";
 import { salvageSettings } from "./settings/salvage.ts";
+import { snapshotSettings } from "./settings/snapshots.ts";
 import { threadSettings } from "./settings/threads.ts";
 
 /** In the file, a relative path starts at the file's folder. */
@@ -39,6 +40,7 @@ export const settings = z.strictObject({
   ...capacitySettings,
   ...threadSettings,
   ...salvageSettings,
+  ...snapshotSettings,
   logLevel: z.enum(["debug", "info", "warn", "error"]).default("info").describe("What to log"),
   adminToken: token("The bearer that may do everything"),
   operatorToken: token("The bearer that works in threads"),

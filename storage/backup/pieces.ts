@@ -1,12 +1,11 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join, relative } from "node:path";
-import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
-import { createGzip } from "node:zlib";
 import { toFailure } from "../../actors/error.ts";
 import { dataLayout } from "../data-layout.ts";
 import type { Draft } from "./file.ts";
-import { runTool, startTool, type ToolOptions, tar } from "./tools.ts";
+import { pack, tooDeep } from "./tar.ts";
+import { runTool, type ToolOptions } from "./tools.ts";
 
 /** A tree that goes into a backup as one gzipped tar. */
 export interface Piece {
@@ -24,12 +23,10 @@ const maxReadings = 3;
 const rereadDelayMs = 100;
 /** The kernel stamps files with a clock that lags by up to a tick. */
 const clockTickMs = 10;
-/** Tar would pack a path that is longer than PATH_MAX, and then fail to unpack the backup. */
-const tooDeep = `${"?".repeat(4000)}*`;
 
 /** What a backup holds beside the database. Whatever refers to something comes before it. */
 export function* piecesOf(data: string, layers: string[]): Iterable<Piece> {
-  const { archives, mirrors, snapshots, builds } = dataLayout(data);
+  const { archives, mirrors, snapshots } = dataLayout(data);
   const entries = (folder: string): string[] =>
     existsSync(folder) ? readdirSync(folder).map((name) => relative(data, join(folder, name))) : [];
   // Without its journal, a command's outcome is unknown, so none is believed over a torn copy.
@@ -37,7 +34,6 @@ export function* piecesOf(data: string, layers: string[]): Iterable<Piece> {
   for (const layer of layers) {
     yield { path: relative(data, layer), without, watched: ["upper", "home"] };
   }
-  for (const path of entries(builds)) yield { path, without };
   for (const path of entries(archives)) {
     yield { path, without: ["history.git", "*.partial"] };
     yield* gitPieces(join(path, "history.git"));
@@ -63,7 +59,10 @@ export async function appendPiece(
     const takeBack = draft.mark();
     const since = Date.now() - clockTickMs;
     try {
-      await pack(draft, piece, options);
+      // Tar exits with 1 when a file changed under it.
+      await pack(piece.path, piece.without ?? [], { ...options, tolerated: 1 }, async (chunks) => {
+        for await (const chunk of chunks) await draft.append(chunk);
+      });
       const flaw = await findFlaw(piece, since, options);
       if (flaw !== "changing" || reading === maxReadings) return flaw;
     } catch (error) {
@@ -74,23 +73,6 @@ export async function appendPiece(
     await sleep(rereadDelayMs, undefined, { signal: options.signal });
   }
   return undefined;
-}
-
-async function pack(draft: Draft, piece: Piece, options: ToolOptions): Promise<void> {
-  const { path, without = [] } = piece;
-  const excluded = [tooDeep, ...without.map((pattern) => `${path}/${pattern}`)];
-  const flags = ["--create", "--format=posix", "--sparse", "--blocking-factor=128", "--anchored"];
-  const command = [...tar, ...flags, ...excluded.map((pattern) => `--exclude=${pattern}`), path];
-  // Tar exits with 1 when a file changed under it.
-  const { child, ended } = startTool(command, { ...options, tolerated: 1 });
-  const gzip = createGzip({ level: 1, chunkSize: 256 * 1024 });
-  const write = async (): Promise<void> => {
-    for await (const chunk of gzip) await draft.append(chunk);
-  };
-  // All must end before anything is taken back. A failed write fails the others, so it comes first.
-  for (const outcome of await Promise.allSettled([write(), ended, pipeline(child.stdout, gzip)])) {
-    if (outcome.status === "rejected") throw outcome.reason;
-  }
 }
 
 async function findFlaw(

@@ -1,8 +1,6 @@
 import { existsSync } from "node:fs";
 import { chmod, mkdir, mkdtemp, readdir, rename, rm, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { pipeline } from "node:stream/promises";
-import { createGunzip } from "node:zlib";
 import { BerthError, toFailure } from "../../actors/error.ts";
 import { checkVersions } from "../actors/schema.ts";
 import { dataLayout } from "../data-layout.ts";
@@ -10,7 +8,8 @@ import { databaseName, lockDataFolder, unfinishedRestoreName } from "../data-loc
 import { openDatabase } from "../database.ts";
 import { flush } from "../flush.ts";
 import { type CheckedBackup, checkBackup } from "./file.ts";
-import { ownMode, runTool, startTool, tar } from "./tools.ts";
+import { unpack } from "./tar.ts";
+import { ownMode, runTool } from "./tools.ts";
 
 export interface RestoreOptions {
   file: string;
@@ -51,7 +50,7 @@ export async function restoreBackup(options: RestoreOptions): Promise<Restored> 
     // A folder that holds other things is not Berth's to close.
     if ((await readdir(data)).length === 0) await chmod(data, 0o700);
     unpacked = await mkdtemp(join(data, "unpacking-"));
-    await unpack(backup, unpacked, signal);
+    await unpackBackup(backup, unpacked, signal);
     const database = await openDatabase(unpacked);
     await checkVersions(database, versions).finally(database.close);
     await runTool(["sync", "--file-system", "."], { cwd: unpacked, signal });
@@ -72,17 +71,12 @@ export async function restoreBackup(options: RestoreOptions): Promise<Restored> 
   }
 }
 
-async function unpack(backup: CheckedBackup, cwd: string, signal?: AbortSignal): Promise<void> {
-  const flags = ["--extract", "--ignore-zeros", "--same-permissions", "--warning=no-timestamp"];
-  const { mode } = backup;
-  const owners = mode === "root" ? "--same-owner" : "--no-same-owner";
-  const { child, ended } = startTool([...tar, ...flags, owners], { cwd, mode, signal });
-  child.stdout.resume();
-  const fed = pipeline(backup.body(), createGunzip({ chunkSize: 256 * 1024 }), child.stdin);
-  // Tar's own complaint says more than the broken pipe that follows from it.
-  await Promise.allSettled([fed, ended]);
-  await ended;
-  await fed;
+async function unpackBackup(
+  backup: CheckedBackup,
+  cwd: string,
+  signal?: AbortSignal,
+): Promise<void> {
+  await unpack(backup.body(), { cwd, mode: backup.mode, signal });
   // Tar has made the folders above its pieces open to all.
   for (const entry of await readdir(cwd, { withFileTypes: true })) {
     await chmod(join(cwd, entry.name), entry.isDirectory() ? 0o700 : 0o600);

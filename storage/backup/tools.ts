@@ -52,20 +52,13 @@ function lastWords(complaint: string): string {
   return complaint.trim().split("\n").slice(-2).join("; ");
 }
 
-export async function runTool(command: string[], options: ToolOptions): Promise<string> {
+export async function runTool(
+  command: string[],
+  options: ToolOptions & { input?: Buffer },
+): Promise<string> {
   const { child, ended } = startTool(command, options);
+  // A tool that exits without reading its input says why in its exit code.
+  child.stdin.on("error", () => {}).end(options.input);
   const [output] = await Promise.all([text(child.stdout), ended]);
   return output;
 }
-
-/** For packing and unpacking alike. A layer's deleted and renamed folders are extended attributes. */
-export const tar = [
-  "tar",
-  "--file=-",
-  "--numeric-owner",
-  "--xattrs",
-  "--xattrs-include=user.*",
-  "--xattrs-include=trusted.overlay.*",
-  // This one names an inode of the snapshot, and the restored snapshot has other inodes.
-  "--xattrs-exclude=*.overlay.origin",
-];

@@ -35,6 +35,8 @@ let guestProgram: Promise<string> | undefined;
 const stepOfTask: Record<keyof Tasks, string> = {
   spreadTimes: "checkout",
   recordBuilt: "warm",
+  leaveSet: "install",
+  recordInstalled: "install",
   switchTo: "checkout",
   advance: "advance",
   salvage: "salvage",
@@ -71,11 +73,15 @@ export class Checkout {
   }
 
   async #become(tip: Tip, have: string[]): Promise<void> {
+    await this.receiveWithTags(tip, have);
+    await this.switchTo(tip);
+  }
+
+  async receiveWithTags(tip: Tip, have: string[]): Promise<void> {
     const tags = [...(await this.#mirror.tags(tip.sha))];
     await this.receive([tip.sha, ...tags.map(([, object]) => object)], have);
     const packedRefs = tags.map(([name, object]) => `${object} refs/tags/${name}\n`).join("");
     await this.sandbox.write(".git/packed-refs", Buffer.from(packedRefs));
-    await this.switchTo(tip);
   }
 
   /** Copies in the history of `want` that a clone of `have` lacks. */
@@ -112,12 +118,13 @@ export class Checkout {
     }
   }
 
-  async install(recipe: Recipe): Promise<void> {
+  async install(recipe: Recipe, variables: Record<string, string> = {}): Promise<void> {
     const { commands } = recipe;
     for (const { what, script, env } of prepareInstall(recipe)) {
-      await this.run("install", what, script, env);
+      await this.run("install", what, script, { ...variables, ...env });
     }
-    if (commands.install) await this.run("install", `\`${commands.install}\``, commands.install);
+    if (commands.install)
+      await this.run("install", `\`${commands.install}\``, commands.install, variables);
   }
 
   async build({ commands }: Recipe): Promise<void> {

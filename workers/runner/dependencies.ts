@@ -1,24 +1,130 @@
+import { randomUUID } from "node:crypto";
+import { BerthError } from "../../actors/error.ts";
 import type { Workspace } from "../../machines/repository.ts";
+import { layerPaths } from "../../sandbox/layer.ts";
+import { entryAt, makeWhiteouts, removeEntries } from "../../storage/trees/guest-tree.ts";
 import { Checkout, type Job } from "./checkout.ts";
 import type { Host } from "./host.ts";
-import type { WorkspaceGate } from "./workspace-gate.ts";
+import { digest, setOf } from "./recipes.ts";
+import type { DependencySets } from "./snapshots/dependency-sets.ts";
+import { readPaths } from "./snapshots/guest-lists.ts";
+import type { SetOrder } from "./snapshots/install-set.ts";
+import { ofKind } from "./snapshots/trees.ts";
+import { notAttached, type WorkspaceGate } from "./workspace-gate.ts";
 
 /** Gives workspaces the dependencies that their commits call for. */
 export class Dependencies {
   readonly #host: Host;
   readonly #gate: WorkspaceGate;
+  readonly #sets: DependencySets;
 
-  constructor(host: Host, gate: WorkspaceGate) {
+  constructor(host: Host, gate: WorkspaceGate, sets: DependencySets) {
     this.#host = host;
     this.#gate = gate;
+    this.#sets = sets;
   }
 
   /** Answers the trees that the workspace sits on from now on. */
   async reconcile(workspace: Workspace, job: Job): Promise<string[]> {
-    const { repository, recipe, lowers } = workspace;
-    job.signal.throwIfAborted();
-    const mirror = this.#host.repositories.mirror(repository.resource);
-    await new Checkout(await this.#gate.wake(workspace), mirror, repository, job).install(recipe);
+    const { id, repository, recipe, snapshot, sha } = workspace;
+    const set = setOf(recipe);
+    const old = [...new Set([...snapshot.lowers, ...workspace.lowers])];
+    if (!set && !ofKind("dependencies", old)) return workspace.lowers;
+
+    // Claimed before it exists, so that it is never pruned between its install and its use.
+    await this.#host.claims.sitOn(id, [set ?? [], old].flat());
+    const tip = { ref: snapshot.ref, sha };
+    const order = { repository, recipe, tip, near: snapshot.lowers, isForThread: true };
+    await this.#sets.obtain(order, job);
+
+    this.#gate.close(workspace);
+    try {
+      if (await this.#gate.isBusy(workspace)) {
+        const message =
+          "This commit has other dependencies, and a command is still running. Wait for it.";
+        throw new BerthError("workspace-busy", message);
+      }
+      // Not the step's own key: after a stop there is no command to join.
+      const lowers = await this.#moveOntoSet(workspace, order, { ...job, key: randomUUID() });
+      this.#sets.archiveSoon(
+        order,
+        lowers.filter((name) => !snapshot.lowers.includes(name)),
+      );
+      return lowers;
+    } finally {
+      this.#gate.open(workspace);
+    }
+  }
+
+  /** The workspace keeps its layer, less what earlier installs left there. */
+  async #moveOntoSet(workspace: Workspace, order: SetOrder, job: Job): Promise<string[]> {
+    const { claims, sandboxes, trees } = this.#host;
+    const { id, repository, recipe, snapshot } = workspace;
+    const layer = claims.layerOf(id);
+    if (!layer) throw notAttached();
+    const involved = [...new Set([setOf(recipe) ?? [], snapshot.lowers, workspace.lowers].flat())];
+    const roots = involved.flatMap((name) => trees.facts(repository.resource, name)?.roots ?? []);
+
+    // Nothing of the thread's may write while its work is told from the install's.
+    if (!(await sandboxes.isQuiet(layer))) await sandboxes.stop(layer);
+    const before = await this.#open(workspace, job);
+    const notes = before.temporary("own-work.json");
+    const stale = await this.#staleAmong([...new Set(roots)], before, notes);
+    await sandboxes.stop(layer);
+
+    const checkout = snapshot.lowers.filter((name) => !ofKind("dependencies", [name]));
+    const mask = await this.#mask(workspace, involved, checkout, stale);
+    const lowers = [setOf(recipe) ?? [], mask ?? [], checkout].flat();
+    await removeEntries(layerPaths(layer).upper, stale);
+    try {
+      const after = await this.#open({ ...workspace, lowers }, job);
+      await this.#sets.complete(after, order);
+      await after.inGuest("recordInstalled", notes);
+    } catch (error) {
+      // The binding keeps the old trees, and the next call must find the sandbox on those.
+      await sandboxes.stop(layer);
+      throw error;
+    }
     return lowers;
+  }
+
+  /** Those of the sets' paths that hold nothing of the thread's. */
+  async #staleAmong(roots: string[], checkout: Checkout, notes: string): Promise<string[]> {
+    const list = checkout.temporary("roots");
+    const content = Buffer.from(roots.map((root) => `${root}\0`).join(""), "latin1");
+    await checkout.sandbox.write(list, content, { root: "/tmp" });
+    await checkout.inGuest("leaveSet", list, notes);
+    const stale = new Set(await readPaths(checkout.sandbox, list, { root: "/tmp" }));
+    return roots.filter((root) => stale.has(root));
+  }
+
+  /** A tree that hides what the snapshot's build wrote into its own set, if it wrote anything. */
+  async #mask(
+    { id, repository: { resource }, sha }: Workspace,
+    involved: string[],
+    below: string[],
+    stale: string[],
+  ): Promise<string | undefined> {
+    const { trees, claims, sandboxes } = this.#host;
+    const folders = below.map((name) => trees.path(resource, name));
+    const hidden = stale.filter((path) => folders.some((folder) => entryAt(folder, path))).sort();
+    if (hidden.length === 0) return undefined;
+    const name = `mask-${digest(resource, hidden)}`;
+    await claims.sitOn(id, [name, ...involved]);
+    await trees.add(resource, name, { sha, lineage: name }, async () => {
+      const draft = trees.workshop(resource, name);
+      await sandboxes.remove(draft);
+      await makeWhiteouts(draft, hidden, String(folders[0]));
+      return draft;
+    });
+    return name;
+  }
+
+  async #open(workspace: Workspace, job: Job): Promise<Checkout> {
+    // A step that was cancelled must not boot a sandbox behind the one that removes it.
+    job.signal.throwIfAborted();
+    const { repository } = workspace;
+    const mirror = this.#host.repositories.mirror(repository.resource);
+    return new Checkout(await this.#gate.wake(workspace), mirror, repository, job);
   }
 }

@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import type { Logger } from "pino";
 import type { Recipe, Repository, Snapshot } from "../../machines/repository.ts";
 import type { Sandboxes } from "../../sandbox/contract.ts";
 import type { Hold } from "../../storage/backup/hold.ts";
@@ -8,6 +9,7 @@ import type { Forges } from "../forge/index.ts";
 import type { Capacity } from "./capacity/index.ts";
 import type { Recipes } from "./recipes.ts";
 import type { Repositories } from "./repositories.ts";
+import type { Trees } from "./snapshots/trees.ts";
 import type { SpareSpec, Spares } from "./spares.ts";
 
 /** The things on this machine that the runner's parts share. */
@@ -17,10 +19,12 @@ export interface Host {
   forges: Forges;
   repositories: Repositories;
   recipes: Recipes;
+  trees: Trees;
   spares: Spares;
   capacity: Capacity;
   claims: Claims;
   hold: Hold;
+  log: Logger;
 }
 
 export function specOver(

@@ -6,6 +6,8 @@ import { type Limits, openSandboxes, type Sandboxes } from "../../sandbox/index.
 import type { Hold } from "../../storage/backup/hold.ts";
 import { Claims } from "../../storage/claims.ts";
 import { dataLayout } from "../../storage/data-layout.ts";
+import { FolderStore } from "../../storage/trees/archive-store.ts";
+import { TreeArchives } from "../../storage/trees/tree-archives.ts";
 import { type ForgeOptions, type Forges, openForges } from "../forge/index.ts";
 import { Capacity, type CapacityOptions } from "./capacity/index.ts";
 import { Dependencies } from "./dependencies.ts";
@@ -13,7 +15,10 @@ import { type Host, specOver } from "./host.ts";
 import { Provisioner } from "./provisioner.ts";
 import { Recipes } from "./recipes.ts";
 import { Repositories } from "./repositories.ts";
+import { Builders } from "./snapshots/builders.ts";
+import { DependencySets } from "./snapshots/dependency-sets.ts";
 import { Snapshots } from "./snapshots/index.ts";
+import { Trees } from "./snapshots/trees.ts";
 import { Spares } from "./spares.ts";
 import { WorkspaceGate } from "./workspace-gate.ts";
 import { Workspaces } from "./workspaces.ts";
@@ -25,6 +30,7 @@ export interface RunnerOptions
   data: string;
   runsc?: string;
   spares: number;
+  restoreStallMs: number;
   log: Logger;
 }
 
@@ -62,6 +68,8 @@ export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Ru
   const capacity = new Capacity(layout, options);
   const spares = new Spares(sandboxes, layout.layers, log, () => capacity.hasMemoryForSpare());
   const recipes = new Recipes(repositories, sandboxes);
+  const archives = new TreeArchives(new FolderStore(layout.treeArchives), options.restoreStallMs);
+  const trees = new Trees({ layout, sandboxes, capacity }, archives);
   const claims = new Claims(layout);
   const host: Host = {
     layout,
@@ -69,12 +77,16 @@ export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Ru
     sandboxes,
     repositories,
     recipes,
+    trees,
     spares,
     capacity,
     claims,
     hold,
+    log,
   };
   const gate = new WorkspaceGate(host);
+  const sets = new DependencySets(host);
+  const builders = new Builders(host);
 
   async function sweepLayers(): Promise<string[]> {
     const litter = claims.unclaimedLayers().filter((layer) => !spares.holds(layer));
@@ -86,9 +98,9 @@ export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Ru
   return {
     forges,
     repositories,
-    provisioner: new Provisioner(host),
-    snapshots: new Snapshots(host),
-    dependencies: new Dependencies(host, gate),
+    provisioner: new Provisioner(host, sets, builders),
+    snapshots: new Snapshots(host, sets, builders),
+    dependencies: new Dependencies(host, gate, sets),
     workspaces: new Workspaces(host, gate),
     gate,
     capacity,
@@ -96,12 +108,15 @@ export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Ru
     keepSpares(repository, snapshot, residents = repository.residents) {
       const spec = specOver(host, repository, snapshot);
       spares.keep(repository.resource, spec, options.spares * residents);
+      if (options.spares * residents > 0) builders.keep(repository, snapshot);
     },
-    dropSpares: (resource) => spares.drop(resource),
+    async dropSpares(resource) {
+      await Promise.all([spares.drop(resource), builders.drop(resource)]);
+    },
     sweepLayers,
     readySpares: (resource) => spares.ready(resource),
     async close() {
-      await Promise.all([swept, spares.close()]);
+      await Promise.all([swept, spares.close(), builders.close(), sets.close()]);
       await sandboxes.close();
     },
   };

@@ -14,6 +14,11 @@ export class Progress {
   readonly #events: { seq: number; event: ProgressEvent }[] = [];
   #seq = 0;
 
+  /** Begins a cycle. Those who follow from now on see nothing of the earlier ones. */
+  begin(): void {
+    this.#events.length = 0;
+  }
+
   report(event: ProgressEvent): void {
     const kept =
       event.type === "output" ? { ...event, text: event.text.slice(-keptCharacters) } : event;

@@ -48,6 +48,7 @@ export class WorkspaceGate {
     const layer = this.#layerOf(workspace);
     // A boot would make the missing folders, and the thread would never learn of its loss.
     if (!layer) throw new BerthError("workspace-lost", "Its layer is no longer on the disk.");
+    await this.#host.trees.restoreMissing(workspace.repository, workspace.lowers);
     const spec = specOver(this.#host, workspace.repository, workspace);
     return this.#host.sandboxes.wake({ layer, ...spec });
   }

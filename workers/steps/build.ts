@@ -4,13 +4,10 @@ import type { HandlersOf } from "./handlers-of.ts";
 
 export function buildHandlers({ provisioner }: Runner): HandlersOf<typeof buildSteps> {
   return {
-    prepareBase: async () => [],
-    prepareDependencies: async () => [],
-    checkOutCommit: (build, job) => provisioner.checkOut(build, job),
-    async runBuild(build, job) {
-      await provisioner.run("install", build, job);
-      await provisioner.run("build", build, job);
-    },
-    sealBuild: (build, job) => provisioner.seal(build, job),
+    prepareBase: (build, job) => provisioner.prepareBase(build, job),
+    prepareDependencies: (build, job) => provisioner.prepareDependencies(build, job),
+    checkOutCommit: (build, job) => provisioner.checkOutCommit(build, job),
+    runBuild: (build, job) => provisioner.runBuild(build, job),
+    sealBuild: (build, job) => provisioner.sealBuild(build, job),
   };
 }

@@ -5,6 +5,7 @@ import { layersOf } from "../spares.ts";
 /** What a repository takes on disk, in bytes. */
 export interface DiskUse {
   mirror: number;
+  /** With their archives. */
   snapshots: number;
   builds: number;
   /** The layers of its threads and spares. */
@@ -17,7 +18,7 @@ export async function measureRepository(layout: DataLayout, resource: string): P
   const entry = (folder: string): Promise<number> => measureFolders([entryOf(folder, resource)]);
   const kinds = {
     mirror: await entry(layout.mirrors),
-    snapshots: await entry(layout.snapshots),
+    snapshots: (await entry(layout.snapshots)) + (await entry(layout.treeArchives)),
     builds: await entry(layout.builds),
     workspaces: await measureFolders(layersOf(layout.layers, resource)),
     salvages: await entry(layout.archives),

@@ -1,7 +1,9 @@
 import { createHash } from "node:crypto";
 import { readFileSync, readlinkSync, writeFileSync } from "node:fs";
-import { berthFolder, bytes, entryAt, git, type RawPath, records } from "./checkout-files.ts";
-import { type Difference, differences } from "./differences.ts";
+import { dirname } from "node:path";
+import type { ChangedPaths } from "../../../storage/trees/changed-paths.ts";
+import { berthFolder, bytes, entryAt, git, type RawPath, raw, records } from "./checkout-files.ts";
+import { type Difference, differences, differencesAt } from "./differences.ts";
 
 const notes = `${berthFolder}/built.json`;
 
@@ -31,16 +33,11 @@ export class BuiltFiles {
     this.#files = new Map(files);
   }
 
-  static record(): void {
-    const found = differences();
-    const folders = found.filter(({ code, isFolder }) => isFolder && code === "!!");
-    const files = found.filter(({ isFolder }) => !isFolder);
-    const built: Notes = {
-      folders: folders.map(({ path }) => path),
-      files: files.map(({ path }) => [path, fingerprint(path)]),
-      vendored: records(git(["ls-files", "-z", ":(glob)**/node_modules/**"])),
-    };
-    writeFileSync(notes, JSON.stringify(built));
+  /** With `places`, git looks nowhere else. */
+  static record(places: ChangedPaths | null): void {
+    const vendored = records(git(["ls-files", "-z", ":(glob)**/node_modules/**"]));
+    const found = places ? differencesAt(pathsOf(places)) : differences();
+    new BuiltFiles({ folders: [], files: [], vendored }).add(found);
   }
 
   /** If the thread destroyed the notes, everything but dependencies counts as its work. */
@@ -52,6 +49,16 @@ export class BuiltFiles {
     }
   }
 
+  add(found: Difference[]): void {
+    for (const { path, code, isFolder } of found) {
+      if (!isFolder) this.#files.set(path, fingerprint(path));
+      else if (code === "!!") this.#folders.add(path);
+    }
+    const { vendored } = this;
+    const built: Notes = { folders: [...this.#folders], files: [...this.#files], vendored };
+    writeFileSync(notes, JSON.stringify(built));
+  }
+
   isFolder(path: RawPath): boolean {
     return this.#folders.has(path) || path === berthFolder || /(^|\/)node_modules$/.test(path);
   }
@@ -61,6 +68,10 @@ export class BuiltFiles {
     const isStaged = !" ?!".includes(code.charAt(0));
     return !isStaged && this.#files.has(path) && this.#files.get(path) === fingerprint(path);
   }
+}
+
+function pathsOf({ paths, witnesses }: ChangedPaths): string[] {
+  return [...paths, ...witnesses.filter((path) => !entryAt(raw(path))).map(dirname)];
 }
 
 function fingerprint(path: RawPath): string {

@@ -70,15 +70,25 @@ function statusOf(
       copyFileSync(`${gitDir}/index`, env.GIT_INDEX_FILE);
       gitIn(folder, ["update-index", "-z", "--index-info"], { input: suspects, env });
     }
-    const flags = ["--untracked-files=all", "--ignored=matching", "--ignore-submodules=dirty"];
-    const args = ["status", "--porcelain", "-z", "--no-renames", ...flags];
-    const found = records(gitIn(folder, args, { env, isStrict: true })).map((row) => ({
-      code: row.slice(0, 2),
-      path: prefix + row.slice(3).replace(/\/$/, ""),
-      isFolder: row.endsWith("/"),
-    }));
-    return { found, submodules };
+    return { found: status(folder, env, []), submodules };
   } finally {
     rmSync(scratch, { recursive: true });
   }
+}
+
+/** What differs at these paths alone, in a checkout without submodules that no thread has used. */
+export function differencesAt(paths: string[]): Difference[] {
+  const env = { GIT_OPTIONAL_LOCKS: "0", GIT_LITERAL_PATHSPECS: "1" };
+  return paths.length > 0 ? status(".", env, paths) : [];
+}
+
+function status(folder: string, env: Record<string, string>, paths: string[]): Difference[] {
+  const prefix = folder === "." ? "" : raw(`${folder}/`);
+  const flags = ["--untracked-files=all", "--ignored=matching", "--ignore-submodules=dirty"];
+  const args = ["status", "--porcelain", "-z", "--no-renames", ...flags, "--", ...paths];
+  return records(gitIn(folder, args, { env, isStrict: true })).map((row) => ({
+    code: row.slice(0, 2),
+    path: prefix + row.slice(3).replace(/\/$/, ""),
+    isFolder: row.endsWith("/"),
+  }));
 }

@@ -4,8 +4,10 @@
  */
 
 import { readFileSync, rmSync } from "node:fs";
+import type { ChangedPaths } from "../../../storage/trees/changed-paths.ts";
 import { advance, switchTo } from "./advance.ts";
 import { BuiltFiles } from "./built-files.ts";
+import { leaveSet, recordInstalled } from "./change-set.ts";
 import { bash, noteGitAsLeft } from "./git-as-left.ts";
 import { notePlacedAsLeft } from "./placed.ts";
 import { restore, salvage } from "./salvage.ts";
@@ -13,11 +15,13 @@ import { spreadTimes } from "./spread-times.ts";
 
 const tasks = {
   spreadTimes,
-  recordBuilt: () => {
-    BuiltFiles.record();
+  recordBuilt: (places: ChangedPaths | null) => {
+    BuiltFiles.record(places);
     notePlacedAsLeft();
     bash(noteGitAsLeft);
   },
+  leaveSet,
+  recordInstalled,
   switchTo,
   advance,
   salvage,

@@ -1,0 +1,60 @@
+import { createReadStream, createWriteStream, existsSync } from "node:fs";
+import { mkdir, readdir, rename, rm, stat } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { flush } from "../flush.ts";
+
+/** Where archives are kept: the calls that an object store such as S3 has. A key is `group/name`. */
+export interface ArchiveStore {
+  /** The object appears whole and durable, or not at all. */
+  put(key: string, content: AsyncIterable<Buffer>): Promise<void>;
+  /** Undefined if there is no such object. */
+  get(key: string, signal: AbortSignal): Promise<AsyncIterable<Buffer> | undefined>;
+  list(group: string): Promise<{ name: string; bytes: number }[]>;
+  /** Does nothing if there is no such object. */
+  remove(key: string): Promise<void>;
+}
+
+export class FolderStore implements ArchiveStore {
+  readonly #folder: string;
+
+  constructor(folder: string) {
+    this.#folder = folder;
+  }
+
+  async put(key: string, content: AsyncIterable<Buffer>): Promise<void> {
+    const file = join(this.#folder, key);
+    const partial = `${file}.partial`;
+    await mkdir(dirname(file), { recursive: true, mode: 0o700 });
+    try {
+      await pipeline(content, createWriteStream(partial, { mode: 0o600 }));
+      await flush(partial);
+      await rename(partial, file);
+      await flush(dirname(file));
+    } finally {
+      await rm(partial, { force: true });
+    }
+  }
+
+  async get(key: string, signal: AbortSignal): Promise<AsyncIterable<Buffer> | undefined> {
+    const file = join(this.#folder, key);
+    if (!existsSync(file)) return undefined;
+    // A reader that has left hears of no error.
+    return createReadStream(file, { signal }).on("error", () => {});
+  }
+
+  async list(group: string): Promise<{ name: string; bytes: number }[]> {
+    const folder = join(this.#folder, group);
+    const objects = [];
+    for (const name of existsSync(folder) ? await readdir(folder) : []) {
+      const entry = await stat(join(folder, name)).catch(() => undefined);
+      if (entry) objects.push({ name, bytes: entry.size });
+    }
+    return objects;
+  }
+
+  async remove(key: string): Promise<void> {
+    const file = join(this.#folder, key);
+    await Promise.all([file, `${file}.partial`].map((path) => rm(path, { force: true })));
+  }
+}

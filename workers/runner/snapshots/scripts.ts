@@ -1,0 +1,77 @@
+// Bash that runs in a sandbox. Values arrive in the environment, never in the text.
+
+/** What a set knows of itself. It is part of the set, and so is seen by every checkout on it. */
+const notes = ".git/berth/installed";
+
+export const rootsFile = `${notes}/roots`;
+
+/** Package managers keep their downloads here. */
+export const storeFolder = ".git/berth/store";
+
+export const inputsFile = ".git/berth/inputs";
+
+/** Checks out the listed files of a commit, and no others. */
+export const placeInputs = `
+  set -e
+  git hash-object -w /dev/null > /dev/null
+  git update-index -z --index-info < ${inputsFile}
+  git checkout-index --all --index
+`;
+
+export const beforeInstall = `
+  set -e
+  git ls-files -z --modified | git update-index -z --assume-unchanged --stdin
+  git config --local --list > .git/berth/config-before
+`;
+
+/** Lists what the install added, and notes what it did to tracked files and to git's settings. */
+export const afterInstall = `
+  set -e
+  rm -rf ${notes} ${storeFolder}/npm/_logs
+  mkdir -p ${notes} .git/hooks
+  git diff --binary --no-color --no-ext-diff --no-textconv --submodule=diff > ${notes}/patch
+  git config --local --list | { grep -vxFf .git/berth/config-before || true; } > ${notes}/config
+  {
+    git ls-files -z --others --directory
+    if [ -e .gitmodules ]; then
+      git submodule --quiet foreach --recursive '
+        git ls-files -z --others --directory | xargs -0 -r -I{} printf "%s/%s\\0" "$displaypath" {}'
+    fi
+    find .git/berth -mindepth 1 -maxdepth 1 -type d -print0
+    find .git/hooks -mindepth 1 -maxdepth 1 -print0
+  } > ${rootsFile}
+`;
+
+/** Repeats those changes in a checkout on the set. Prints "hidden" if it covers part of the set. */
+export const enterSet = `
+  set -e
+  while IFS= read -r -d "" root; do
+    [ -e "$root" ] || [ -L "$root" ] || [[ "$root" = .git/* ]] || { echo hidden; exit; }
+  done < ${rootsFile}
+  if [ -s ${notes}/patch ] && grep -q '^diff --git' ${notes}/patch; then
+    git apply --reverse --check ${notes}/patch 2> /dev/null || git apply ${notes}/patch
+  fi
+  while IFS== read -r key value; do
+    git config --local --replace-all "$key" "$value"
+  done < ${notes}/config
+`;
+
+/**
+ * Moves a clean checkout of `FROM` on to `SHA`. Unlike `git checkout`, it looks at no file that
+ * stays the same.
+ */
+export const stepForward = `
+  set -e
+  git read-tree -m -u "$FROM" "$SHA" 2> /dev/null || git read-tree --reset -u "$SHA"
+  printf 'update refs/%s %s\\n' "heads/$REF" "$SHA" "remotes/origin/$REF" "$SHA" |
+    git -c core.hooksPath=/dev/null update-ref --stdin
+`;
+
+/** As `spreadTimes`, for the files that differ from the base, in a year that no base reaches. */
+export const spreadChangedTimes = `
+  set -e
+  git diff-tree -r -z --name-only --diff-filter=d "$FROM" "$SHA" > /tmp/changed
+  [ -s /tmp/changed ] || exit 0
+  perl -0ne 'chomp; -l or utime 1e9 + $., 1e9 + $., $_' /tmp/changed
+  git --literal-pathspecs add --refresh --pathspec-from-file=/tmp/changed --pathspec-file-nul
+`;

@@ -1,0 +1,79 @@
+import type { Tip } from "../../../machines/repository.ts";
+import type { Build } from "../../../machines/snapshot-build.ts";
+import { git } from "../../../storage/git.ts";
+import type { Mirror } from "../../../storage/mirror.ts";
+import { type ChangedPaths, changedPaths } from "../../../storage/trees/changed-paths.ts";
+import { entryAt } from "../../../storage/trees/guest-tree.ts";
+import type { Checkout } from "../checkout.ts";
+import { placedNotes } from "../in-guest/placed.ts";
+import { spreadChangedTimes, stepForward } from "./scripts.ts";
+import { type Facts, ofKind, type Trees } from "./trees.ts";
+
+// What lets a refresh cost as much as its change, and not as much as its repository.
+
+/** Each snapshot repeats the way from its base. Past these, a new base is cheaper in the long run. */
+const maxCommits = 500;
+const maxChangedFiles = (files: number): number => Math.max(200, files / 100);
+
+/** With more places to look at, git is quicker to look at every file. */
+const maxPaths = 200;
+const maxListCharacters = 32_000;
+
+/** Whether a base is a close ancestor of the tip. What a force-push dropped must not be handed out. */
+export async function isNear(base: Facts, { ref, sha }: Tip, { folder }: Mirror): Promise<boolean> {
+  if (base.ref !== ref) return false;
+  try {
+    const [counts, changed] = await Promise.all([
+      git(folder, ["rev-list", "--count", "--left-right", `${base.sha}...${sha}`]),
+      git(folder, ["diff-tree", "-r", "-z", "--name-only", base.sha, sha]),
+    ]);
+    const [dropped, added = 0] = counts.split("\t").map(Number);
+    const changedFiles = changed.split("\0").length - 1;
+    return dropped === 0 && added <= maxCommits && changedFiles <= maxChangedFiles(base.files ?? 0);
+  } catch {
+    // A mirror that was cloned anew may lack the base's commit.
+    return false;
+  }
+}
+
+/** Brings a checkout that sits on a near base to the tip. */
+export async function moveFromBase(
+  checkout: Checkout,
+  mirror: Mirror,
+  base: { folder: string; sha: string },
+  tip: Tip,
+): Promise<void> {
+  const changes = await mirror.read(["diff-tree", "-r", "-z", base.sha, tip.sha]);
+  // Submodules and LFS files, and attributes that would change files which git leaves alone.
+  const isPlain =
+    !entryAt(base.folder, placedNotes) &&
+    !/[: ]160000 |[\0/]\.git(attributes|modules)\0/.test(changes);
+  await (isPlain ? checkout.receiveWithTags(tip, [base.sha]) : checkout.update(tip, base.sha));
+  if (base.sha === tip.sha) return;
+  const script = (isPlain ? stepForward : "") + spreadChangedTimes;
+  await checkout.run("checkout", "moving on", script, {
+    FROM: base.sha,
+    SHA: tip.sha,
+    REF: tip.ref,
+  });
+}
+
+/** The only places where a build's checkout can differ from its commit; null for anywhere. */
+export async function whereBuilt(
+  trees: Trees,
+  { repository: { resource }, lowers }: Build,
+  upper: string,
+  sinceMs: number,
+): Promise<ChangedPaths | null> {
+  const base = trees.path(resource, String(lowers.at(-1)));
+  if ([upper, base].some((tree) => entryAt(tree, placedNotes))) return null;
+  const { paths, witnesses } = await changedPaths(upper, base, sinceMs);
+  const installed = (trees.facts(resource, ofKind("dependencies", lowers))?.roots ?? [])
+    .filter((root) => !/^\.git\/|(^|\/)node_modules$/.test(root))
+    .map((root) => Buffer.from(root, "latin1").toString());
+  const places = { paths: [...paths, ...installed], witnesses };
+  const list = JSON.stringify(places);
+  // A name that is not UTF-8 cannot be passed to git.
+  const canBeNamed = list.length <= maxListCharacters && !list.includes("\uFFFD");
+  return canBeNamed && places.paths.length <= maxPaths ? places : null;
+}
