@@ -1,134 +1,84 @@
 import { BerthError } from "../actors/error.ts";
-import type { Commands, Recipe, Tool } from "./repository.ts";
+import { cargoFiles, detectCargo } from "./detect/cargo.ts";
+import type { RootFiles } from "./detect/detection.ts";
+import { detectGo, goFiles } from "./detect/go.ts";
+import { detectNode, nodeFiles } from "./detect/node.ts";
+import { detectPython, pythonFiles } from "./detect/python.ts";
+import type { Commands, Recipe } from "./repository.ts";
 
-/** Lockfiles by package manager. With several and no `packageManager`, the first one wins. */
-const lockfiles = {
-  pnpm: ["pnpm-lock.yaml"],
-  yarn: ["yarn.lock"],
-  bun: ["bun.lock", "bun.lockb"],
-  npm: ["package-lock.json", "npm-shrinkwrap.json"],
-};
-type PackageManager = keyof typeof lockfiles;
-const packageManagers = Object.keys(lockfiles) as PackageManager[];
+export type { RootFiles };
 
-/** The files at a repository's root that detection looks at. */
-export const detectedFiles = ["package.json", ...Object.values(lockfiles).flat()];
-
-/** The text of those of `detectedFiles` that a commit has. */
-export type RootFiles = Partial<Record<string, string>>;
+/** The files that detection looks at, by their path from a repository's root. */
+export const detectedFiles = [...nodeFiles, ...pythonFiles, ...cargoFiles, ...goFiles];
 
 const installInputs = new Set([
   ...detectedFiles,
   ...[".npmrc", ".yarnrc", ".yarnrc.yml", ".pnpmfile.cjs", "pnpm-workspace.yaml", "bunfig.toml"],
+  ...[
+    "uv.toml",
+    ".python-version",
+    "rust-toolchain",
+    "rust-toolchain.toml",
+    "go.sum",
+    "go.work.sum",
+  ],
   // An admin's own install command may read these.
-  ...["pyproject.toml", "uv.lock", "poetry.lock", "Cargo.toml", "Cargo.lock", "go.mod", "go.sum"],
-  ...["Gemfile", "Gemfile.lock", "composer.json", "composer.lock"],
+  ...[
+    "poetry.lock",
+    "Pipfile",
+    "Pipfile.lock",
+    "Gemfile",
+    "Gemfile.lock",
+    "composer.json",
+    "composer.lock",
+  ],
 ]);
+
+const installPaths = [
+  /(^|\/)(patches|\.yarn)\//,
+  /(requirements|constraints)[^/]*\.(txt|in)$/,
+  /(^|\/)requirements\/.*\.(txt|in)$/,
+  /(^|\/)\.cargo\/config(\.toml)?$/,
+];
 
 /** Whether a change to this tracked file can change what an install gives. */
 export function decidesInstall(path: string): boolean {
   const name = path.slice(path.lastIndexOf("/") + 1);
   return (
-    installInputs.has(name) || /(^|\/)(patches|\.yarn)\/|(^|\/)requirements[^/]*\.txt$/.test(path)
+    installInputs.has(path) ||
+    installInputs.has(name) ||
+    installPaths.some((pattern) => pattern.test(path))
   );
 }
 
-interface Manifest {
-  packageManager?: unknown;
-  scripts?: Record<string, unknown>;
-  workspaces?: unknown;
-  dependencies?: object;
-  devDependencies?: object;
-  optionalDependencies?: object;
-}
-
-/** The commands for a commit: what an admin set, and for the rest what its files call for. */
-export function detectCommands(files: RootFiles, given: Commands): Omit<Recipe, "lockfileHash"> {
-  const { commands, tool } = detect(files, "install" in given);
-  const chosen = Object.entries({ ...commands, ...given }).filter(([, command]) => command !== "");
-  return { commands: Object.fromEntries(chosen), tool };
-}
-
-function detect(files: RootFiles, hasOwnInstall: boolean): Omit<Recipe, "lockfileHash"> {
-  const manifest = parseManifest(files["package.json"], hasOwnInstall);
-  if (!manifest) return { commands: {}, tool: null };
-
-  const lockfileOf = (name: PackageManager): string | undefined =>
-    lockfiles[name].map((file) => files[file]).find((text) => text !== undefined);
-  const declared = /^(npm|pnpm|yarn|bun)@(\d[\w.-]*)/.exec(String(manifest.packageManager));
-  const name =
-    (declared?.[1] as PackageManager | undefined) ??
-    packageManagers.find((candidate) => lockfileOf(candidate) !== undefined) ??
-    "npm";
-  const lockfile = lockfileOf(name);
-  const tool = name === "npm" ? null : toolFor(name, declared?.[2], lockfile ?? "");
-
-  const commands: Commands = {};
-  if (lockfile !== undefined || declared || hasDependencies(manifest)) {
-    commands.install = installCommand(tool, lockfile !== undefined);
-  }
-  for (const script of ["build", "test"]) {
-    if (manifest.scripts?.[script]) commands[script] = `${name} run ${script}`;
-  }
-  return { commands, tool };
-}
-
-function parseManifest(text: string | undefined, hasOwnInstall: boolean): Manifest | undefined {
-  if (text === undefined) return undefined;
-  try {
-    return JSON.parse(text);
-  } catch (error) {
-    if (hasOwnInstall) return undefined;
-    throw new BerthError(
-      "bad-manifest",
-      `package.json is not valid JSON (${(error as Error).message}). ` +
-        "Fix it, or give the install command yourself.",
-    );
-  }
-}
-
-function hasDependencies(manifest: Manifest): boolean {
-  const { dependencies, devDependencies, optionalDependencies, workspaces } = manifest;
-  const names = Object.keys({ ...dependencies, ...devDependencies, ...optionalDependencies });
-  return names.length > 0 || workspaces !== undefined;
-}
-
 /**
- * The release for each lockfile format, newest first, as [lowest format, release]. Another release
- * would rewrite the lockfile, and so refuse to install from it.
+ * The commands for a commit: what an admin set, and for the rest what its files call for. Each
+ * ecosystem whose `programs` the sandbox has adds its part to each command.
  */
-const releases: Record<"pnpm" | "yarn", [number, string][]> = {
-  pnpm: [
-    [9, "10"],
-    [6, "8"],
-    [5.4, "7"],
-    [0, "6"],
-  ],
-  yarn: [
-    [10, "4"],
-    [9, "4.14"],
-    [7, "4.13"],
-    [5, "3"],
-    [1, "2"],
-    [0, "1"],
-  ],
-};
-
-function toolFor(name: Tool["name"], declared: string | undefined, lockfile: string): Tool {
-  if (name === "bun") return { name, package: `bun@${declared ?? 1}` };
-  // yarn 1 writes no format.
-  const format = /^(?:lockfileVersion|__metadata:\s+version): *['"]?([\d.]+)/m.exec(lockfile)?.[1];
-  const version = declared ?? releases[name].find(([lowest]) => Number(format ?? 0) >= lowest)?.[1];
-  const isBerry = name === "yarn" && Number.parseInt(String(version), 10) >= 2;
-  return { name, package: `${isBerry ? "@yarnpkg/cli-dist" : name}@${version}` };
-}
-
-/** With a lockfile, exactly what it says. Without one, an install that does not write one. */
-function installCommand(tool: Tool | null, isLocked: boolean): string {
-  if (!tool) return isLocked ? "npm ci" : "npm install --no-package-lock";
-  if (tool.package.startsWith("@yarnpkg/")) {
-    return isLocked ? "yarn install --immutable" : "yarn install --no-immutable";
-  }
-  if (isLocked) return `${tool.name} install --frozen-lockfile`;
-  return `${tool.name} install ${tool.name === "bun" ? "--no-save" : "--no-lockfile"}`;
+export function detectCommands(
+  files: RootFiles,
+  given: Commands,
+  programs: readonly string[],
+): Pick<Recipe, "commands" | "tool" | "ignored"> {
+  const texts = Object.fromEntries(
+    Object.entries(files).map(([path, text]) => [path, text?.replace(/^\uFEFF/, "")]),
+  );
+  const found = [detectNode, detectPython, detectCargo, detectGo].flatMap((detect) => {
+    try {
+      return detect(texts, programs) ?? [];
+    } catch (error) {
+      if (error instanceof BerthError && "install" in given) return [];
+      throw error;
+    }
+  });
+  const detected = ["install", "build", "test"].map((name) => [
+    name,
+    found.flatMap(({ commands }) => commands[name] ?? []).join(" && "),
+  ]);
+  const chosen = Object.entries<string>({ ...Object.fromEntries(detected), ...given });
+  return {
+    commands: Object.fromEntries(chosen.filter(([, command]) => command !== "")),
+    tool: found.find(({ tool }) => tool)?.tool ?? null,
+    ignored: found.flatMap(({ ignored = [] }) => ignored),
+  };
 }

@@ -7,6 +7,7 @@ import { gvisorFix, overlayOptions, requireRunsc, unshareFlags } from "./gvisor-
 import { isRootless, runTool } from "./host-tools.ts";
 import { removeTree } from "./layer.ts";
 import { prepareGroupParents } from "./limits/group-parents.ts";
+import { checkSearchTools } from "./roots/host-programs.ts";
 import { openSandboxes, stopAllSandboxes } from "./state-folder.ts";
 
 const namespacesFix = isRootless
@@ -48,6 +49,7 @@ export async function checkSandboxHost(
         return { status: "ok", detail: "available" };
       }),
       { name: "sandbox limits", ...describeLimits() },
+      checkSearchTools(),
     ];
   } finally {
     await removeTree(scratch);

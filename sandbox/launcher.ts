@@ -123,6 +123,6 @@ sub start_shell {
   syswrite $socket, "forked $pid $group\n";
   become($user);
   hand_down($socket, $script);
-  exec "/bin/bash", "${residentShellPath}" or die "bash: $!";
+  exec $ENV{SHELL}, "${residentShellPath}" or die "bash: $!";
 }
 `;

@@ -20,14 +20,14 @@ import { createGroups } from "./limits/control-groups.ts";
 import type { GroupParents } from "./limits/group-parents.ts";
 import { LimitWatch } from "./limits/limit-watch.ts";
 import { LimitedSandbox } from "./limits/limited-sandbox.ts";
-import type { RootFileSystem } from "./root-file-system.ts";
+import type { Roots } from "./roots/roots.ts";
 import { Suspension } from "./suspension.ts";
 import { listenInFolder } from "./unix-listener.ts";
 
 /** What all sandboxes of a server share. */
 export interface SandboxHost {
   runsc: Runsc;
-  root: RootFileSystem;
+  roots: Roots;
   egress: Egress;
   limits: Limits;
   groupParents: GroupParents;
@@ -87,10 +87,11 @@ export class LiveSandbox {
   }
 
   static async boot(
-    { runsc, root, egress, limits, groupParents }: SandboxHost,
+    { runsc, roots, egress, limits, groupParents }: SandboxHost,
     bundle: string,
     spec: SandboxSpec,
   ): Promise<LiveSandbox> {
+    const root = await roots.open(spec);
     const sockets = join(bundle, "sockets");
     const { env, homeFiles, loopbackTargets } = egress.guestSettings(spec.allowHosts ?? []);
     await Promise.all([prepareLayer(spec.layer, homeFiles), mkdir(sockets, { recursive: true })]);

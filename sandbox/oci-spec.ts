@@ -1,10 +1,9 @@
 import { findAgentSnapshot, snapshotFolder } from "./agent-snapshot.ts";
 import type { Limits } from "./contract.ts";
-import { guestPaths, sandboxUser } from "./guest/layout.ts";
-import { isRootless, systemPath } from "./host-tools.ts";
+import { guestPaths } from "./guest/layout.ts";
+import { isRootless } from "./host-tools.ts";
 import { launcherPath } from "./launcher.ts";
 import { layerPaths } from "./layer.ts";
-import { guestNodeBin } from "./node-install.ts";
 import { agentPath, guestHostname, type RootFileSystem } from "./root-file-system.ts";
 
 export interface Container {
@@ -34,8 +33,7 @@ const capabilities = [
 const openFilesLimit = 65_536;
 
 /** Each thread is slow to start here. V8 flags would void Node's built-in code cache. */
-const agentCommand = (snapshot?: string): string[] => [
-  `${guestNodeBin}/node`,
+const agentArguments = (snapshot?: string): string[] => [
   "--v8-pool-size=1",
   ...(snapshot ? ["--snapshot-blob", `${guestPaths.snapshot}/${snapshot}`] : [agentPath]),
 ];
@@ -65,16 +63,7 @@ export function ociSpec({
   limits,
 }: Container): object {
   const { home, tmp, journal } = layerPaths(layer);
-  const environment = {
-    // A repository's own package manager comes before any that the host has.
-    PATH: `${guestPaths.workspace}/.git/berth/bin:${guestNodeBin}:${systemPath}`,
-    HOME: guestPaths.home,
-    USER: sandboxUser,
-    LOGNAME: sandboxUser,
-    SHELL: "/bin/bash",
-    LANG: "C.UTF-8",
-    ...env,
-  };
+  const environment = { ...root.env, ...env };
   const snapshot = findAgentSnapshot();
   const mode = isRootless ? "rootless" : "root";
   return {
@@ -82,7 +71,14 @@ export function ociSpec({
     hostname: guestHostname,
     root: { path: root.folder, readonly: true },
     process: {
-      args: ["perl", launcherPath, mode, ...agentCommand(snapshot), ...loopbackTargets],
+      args: [
+        ...root.perl,
+        launcherPath,
+        mode,
+        ...root.node,
+        ...agentArguments(snapshot),
+        ...loopbackTargets,
+      ],
       cwd: "/",
       env: Object.entries(environment).map(([name, value]) => `${name}=${value}`),
       user: { uid: 0, gid: 0, umask: 0o022 },

@@ -96,6 +96,8 @@ export class GvisorSandboxes implements Sandboxes {
     const bundles = [...names].map((name) => join(this.#bundles, name));
     const findings = bundles.map((bundle) => this.#enqueue(bundle, () => this.#auditOne(bundle)));
     const cleared = (await Promise.all(findings)).flat();
+    const roots = [...this.#live.values()].map(({ rootFolder }) => rootFolder);
+    cleared.push(...(await this.#host.roots.sweep(roots)));
     const groups = sweepGroups(this.#host.groupParents);
     return [...cleared, ...groups.map((group) => `removed the empty control group ${group}`)];
   }
@@ -111,6 +113,7 @@ export class GvisorSandboxes implements Sandboxes {
   seal(folder: string, target: string): Promise<void> {
     return this.#inOrder(folder, async (layer) => {
       await this.#stop(layer);
+      this.#host.roots.images.passPin(layer, resolve(target));
       await sealLayer(layer, resolve(target));
     });
   }
@@ -129,8 +132,8 @@ export class GvisorSandboxes implements Sandboxes {
     });
   }
 
-  async toolchain(rootFileSystem: string | null): Promise<Toolchain> {
-    return { rootFileSystem, fingerprint: process.version, programs: ["node", "npm"] };
+  toolchain(rootFileSystem: string | null): Promise<Toolchain> {
+    return this.#host.roots.toolchain(rootFileSystem);
   }
 
   async close(): Promise<void> {

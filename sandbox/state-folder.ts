@@ -1,5 +1,5 @@
-import { chmod, mkdir, readdir, realpath, rm } from "node:fs/promises";
-import { basename, dirname, join, resolve } from "node:path";
+import { chmod, mkdir, readdir, realpath } from "node:fs/promises";
+import { join, resolve } from "node:path";
 import type { Sandboxes, SandboxesOptions } from "./contract.ts";
 import { openEgress } from "./egress/egress.ts";
 import {
@@ -11,14 +11,14 @@ import {
 import { prepareGroupParents } from "./limits/group-parents.ts";
 import { resolveLimits } from "./limits/limits.ts";
 import { LiveSandbox, type SandboxHost } from "./live-sandbox.ts";
-import { describeNodeInstall } from "./node-install.ts";
-import { prepareRootFileSystem } from "./root-file-system.ts";
+import { findHostPrograms } from "./roots/host-programs.ts";
+import { Roots } from "./roots/roots.ts";
 import { GvisorSandboxes } from "./sandboxes.ts";
 
 /** Processes are found by this path, so every way to spell the folder must give the same one. */
 async function statePaths(given: string) {
   const folder = await realpath(given).catch(() => resolve(given));
-  return { folder, bundles: join(folder, "running"), roots: join(folder, "roots") };
+  return { folder, bundles: join(folder, "running") };
 }
 
 /**
@@ -33,24 +33,19 @@ export async function openSandboxes(options: SandboxesOptions): Promise<Sandboxe
   const { log, env = process.env } = options;
   const runsc = await requireRunsc(options.runsc);
   await mkdir(join(options.folder, "running"), { recursive: true, mode: 0o700 });
-  const { folder, bundles, roots } = await statePaths(options.folder);
+  const { folder, bundles } = await statePaths(options.folder);
   // The sockets in it are open to all, for the guests' sake.
   await chmod(bundles, 0o700);
 
-  const node = describeNodeInstall();
-  const egress = await openEgress({ folder, env, node, log });
-  const { caBundle } = egress;
-  const root = prepareRootFileSystem({ folder: roots, node, caBundle, secrets: [dirname(folder)] });
+  const programs = findHostPrograms(env);
+  const egress = await openEgress({ folder, env, programs, log });
+  const roots = new Roots({ folder, env, programs: await programs, files: egress.files, log });
   const limits = resolveLimits(options.limits);
-  const host = { runsc, root, egress, limits, groupParents: prepareGroupParents() };
+  const host = { runsc, roots, egress, limits, groupParents: prepareGroupParents() };
   const adopted = await adoptRunning(host, bundles);
   if (adopted.length > 0) log?.info({ sandboxes: adopted.length }, "Adopted running sandboxes");
 
-  const rootsInUse = [root.folder, ...adopted.map(({ rootFolder }) => rootFolder)];
-  for (const name of await readdir(roots)) {
-    if (rootsInUse.some((used) => basename(used) === name)) continue;
-    await rm(join(roots, name), { recursive: true, force: true });
-  }
+  await roots.sweep(adopted.map(({ rootFolder }) => rootFolder));
   return new GvisorSandboxes(host, bundles, adopted, log);
 }
 

@@ -1,22 +1,27 @@
-// Makes a clean clone ready to run: `node scripts/setup.js [step...]`, every step by default.
+// Makes a clean clone ready to run: `node scripts/setup.js [step...]`, all that Berth needs by default.
 // This is JavaScript on Node alone, since it runs before anything is installed.
 import { build } from "./setup/build.js";
 import { installNpmPackages } from "./setup/npm-packages.js";
 import { installRunsc } from "./setup/runsc.js";
+import { installSearchTools } from "./setup/search-tools.js";
 import { say } from "./setup/shell.js";
 import { installSystemPackages } from "./setup/system-packages.js";
+import { installTestToolchains } from "./setup/test-toolchains.js";
 
 /** @type {Record<string, () => void | Promise<void>>} */
 const steps = {
   system: installSystemPackages,
   runsc: installRunsc,
+  search: installSearchTools,
   npm: installNpmPackages,
   build,
+  "test-toolchains": installTestToolchains,
 };
+const usualSteps = Object.keys(steps).filter((name) => !name.startsWith("test-"));
 
 try {
   const named = process.argv.slice(2);
-  for (const name of named.length > 0 ? named : Object.keys(steps)) {
+  for (const name of named.length > 0 ? named : usualSteps) {
     const step = steps[name];
     if (!step) throw new Error(`"${name}" is not a step: ${Object.keys(steps).join(", ")}.`);
     await step();

@@ -1,17 +1,20 @@
 import type { Socket } from "node:net";
 import { createSecureContext, type SecureContext } from "node:tls";
 import type { SandboxLog } from "../contract.ts";
-import type { NodeInstall } from "../node-install.ts";
+import { guestPaths } from "../guest/layout.ts";
+import type { HostPrograms } from "../roots/host-programs.ts";
 import { issue, openAuthority } from "./authority.ts";
+import { readEcosystems } from "./ecosystems/index.ts";
 import { type GuestSettings, guestSettings } from "./guest-settings.ts";
-import { readNpmConfig } from "./npm-config.ts";
+import { readCertificates, readNpmConfig } from "./npm-config.ts";
 import { EgressProxy } from "./proxy.ts";
 import { Registries } from "./registries.ts";
+import { Sources } from "./sources.ts";
 import { Upstream } from "./upstream.ts";
 
 export interface Egress {
-  /** The authorities that sandboxes trust: the host's, and the proxy's own. */
-  caBundle: string;
+  /** For every root, by path: the authorities that sandboxes trust, and the registries' addresses. */
+  files: Record<string, string>;
   guestSettings(allowHosts: readonly string[]): GuestSettings;
   /** Serves one sandbox's connections. */
   proxyFor(allowHosts: () => readonly string[]): (socket: Socket) => void;
@@ -22,15 +25,18 @@ export interface Egress {
 export interface EgressOptions {
   folder: string;
   env: NodeJS.ProcessEnv;
-  node: NodeInstall;
+  programs: Promise<HostPrograms>;
   log: SandboxLog | undefined;
 }
 
 /** Guests choose the names, so the identities kept for them need a bound. */
 const maxIdentities = 64;
 
-export async function openEgress({ folder, env, node, log }: EgressOptions): Promise<Egress> {
-  const [config, authority] = await Promise.all([readNpmConfig(env), openAuthority(folder)]);
+export async function openEgress({ folder, env, programs, log }: EgressOptions): Promise<Egress> {
+  const [npm, authority] = await Promise.all([readNpmConfig(env), openAuthority(folder)]);
+  const ecosystems = readEcosystems(env, await programs);
+  const trusted = await readCertificates(ecosystems.flatMap((part) => part.certificateFiles));
+  const config = { ...npm, certificates: [...new Set([...npm.certificates, ...trusted])] };
   const identities = new Map<string, Promise<SecureContext>>();
   function identityFor(host: string): Promise<SecureContext> {
     if (identities.size > maxIdentities) identities.clear();
@@ -39,10 +45,21 @@ export async function openEgress({ folder, env, node, log }: EgressOptions): Pro
     return identity;
   }
   const upstream = new Upstream(config);
-  const proxy = new EgressProxy({ registries: new Registries(config), upstream, identityFor, log });
+  const sources: Sources = new Sources(ecosystems, (url) =>
+    upstream.text(url, sources.authorization(url)),
+  );
+  const proxy = new EgressProxy({
+    registries: new Registries(config, sources),
+    upstream,
+    identityFor,
+    log,
+  });
   return {
-    caBundle: `${[...config.certificates, authority.cert].join("\n")}\n`,
-    guestSettings: (allowHosts) => guestSettings(config, node, allowHosts),
+    files: Object.assign(
+      { [guestPaths.caBundle]: `${[...config.certificates, authority.cert].join("\n")}\n` },
+      ...ecosystems.map(({ files }) => files),
+    ),
+    guestSettings: (allowHosts) => guestSettings(config, ecosystems, allowHosts),
     proxyFor: (allowHosts) => (socket) => proxy.accept(socket, { allowHosts }),
     close: () => upstream.close(),
   };

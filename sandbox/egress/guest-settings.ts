@@ -1,6 +1,6 @@
 import { stringify } from "yaml";
 import { guestPaths, proxyPort } from "../guest/layout.ts";
-import type { NodeInstall } from "../node-install.ts";
+import type { Ecosystem } from "./ecosystems/ecosystem.ts";
 import type { NpmConfig } from "./npm-config.ts";
 import { formatAuthority, isLoopback, parseAuthority, targetOf } from "./policy.ts";
 
@@ -23,7 +23,7 @@ const lines = (...parts: (string | false | undefined)[]): string =>
 
 export function guestSettings(
   config: NpmConfig,
-  node: NodeInstall,
+  ecosystems: readonly Ecosystem[],
   allowHosts: readonly string[],
 ): GuestSettings {
   const { "": defaultRegistry, ...scoped } = config.registries;
@@ -33,6 +33,7 @@ export function guestSettings(
   const needsCertificates = config.hasOwnCertificates || Object.keys(config.credentials).length > 0;
   const loopbackTargets = [
     ...urls.map(targetOf),
+    ...ecosystems.flatMap(({ sources }) => sources.map(({ url }) => targetOf(new URL(url)))),
     ...allowHosts.flatMap((entry) => parseAuthority(entry) ?? []),
   ].flatMap(({ host, port }) => (port && isLoopback(host) ? formatAuthority({ host, port }) : []));
 
@@ -57,7 +58,7 @@ export function guestSettings(
       ...(needsCertificates && { NODE_EXTRA_CA_CERTS: guestPaths.caBundle }),
       ...(registry && { COREPACK_NPM_REGISTRY: registry }),
       ...(config.signingKeys !== undefined && { COREPACK_INTEGRITY_KEYS: config.signingKeys }),
-      ...(node.hasHeaders && { npm_config_nodedir: node.prefix }),
+      ...Object.assign({}, ...ecosystems.map(({ env }) => env)),
     },
     homeFiles: {
       ".npmrc": lines(

@@ -4,7 +4,7 @@ import { rootCertificates } from "node:tls";
 import { promisify } from "node:util";
 import { parse } from "ini";
 import { BerthError } from "../../actors/error.ts";
-import { findNodeTool, hostNode } from "../node-install.ts";
+import { findNodeTool, hostNode } from "../roots/node-install.ts";
 
 /** How the host's npm reaches its registries. */
 export interface NpmConfig {
@@ -51,8 +51,7 @@ export async function readNpmConfig(env: NodeJS.ProcessEnv): Promise<NpmConfig> 
     ...(await Promise.all([settings.cafile, env.NODE_EXTRA_CA_CERTS].map(readOptional))),
     settings.ca,
   ];
-  const system = await Promise.all([env.SSL_CERT_FILE, ...systemBundles].map(readOptional));
-  const systemCertificates = certificatesIn(system);
+  const systemCertificates = await readCertificates([env.SSL_CERT_FILE, ...systemBundles]);
   const trusted = systemCertificates.length > 0 ? systemCertificates : rootCertificates;
   const proxy = (scheme: string): string =>
     env[`${scheme}_proxy`] || env[`${scheme.toUpperCase()}_PROXY`] || "";
@@ -124,6 +123,11 @@ function credentialsIn(settings: Settings): Record<string, string> {
 }
 
 export const basic = (pair: string): string => `Basic ${Buffer.from(pair).toString("base64")}`;
+
+/** Those in the files at these paths. */
+export async function readCertificates(paths: unknown[]): Promise<string[]> {
+  return certificatesIn(await Promise.all(paths.map(readOptional)));
+}
 
 /** Takes the certificates alone, since a PEM file may hold a private key too. */
 function certificatesIn(sources: unknown[]): string[] {

@@ -77,6 +77,7 @@ export class EgressProxy {
     const { host, port = 443 } = parseAuthority(authority) ?? {};
     if (!host || caller.origin) throw malformed();
     const target = { host, port };
+    await this.#consider(target, caller);
     const registry = registries.at(target);
     const reach = this.#reach(target, caller);
 
@@ -107,6 +108,7 @@ export class EgressProxy {
     const address = given.startsWith("/") ? `${caller.origin}${given}` : given;
     if (!/^https?:/.test(address) || !URL.canParse(address)) throw malformed();
     const asked = new URL(address);
+    await this.#consider(targetOf(asked), caller);
     const url = this.#reach(targetOf(asked), caller)
       ? asked
       : (registries.standIn(method, asked) ?? asked);
@@ -135,8 +137,17 @@ export class EgressProxy {
     request.pipe(outgoing);
   }
 
+  #consider(target: Target, caller: Caller): Promise<void> {
+    return this.#parts.registries.sources.consider(
+      target,
+      this.#reach(target, caller) !== undefined,
+    );
+  }
+
   #reach(target: Target, caller: Caller): Reach | undefined {
-    return this.#parts.registries.at(target) ? "any" : allowedReach(target, caller.allowHosts());
+    const { registries } = this.#parts;
+    if (registries.at(target)) return "any";
+    return allowedReach(target, [...caller.allowHosts(), ...registries.sources.downloadHosts]);
   }
 
   #fail(response: ServerResponse, error: unknown): void {

@@ -1,6 +1,7 @@
 import { unescape as decodePath } from "node:querystring";
 import type { NpmConfig } from "./npm-config.ts";
 import { formatAuthority, type Target, targetOf } from "./policy.ts";
+import type { Sources } from "./sources.ts";
 
 /** `/name/-/name-1.0.0.tgz`, with or without a scope. */
 const tarballPath = /^\/(?:(@[\w.~-]+)(?:\/|%2f))?[\w.~-]+\/-\/(?:@[\w.~-]+\/)?[\w.~+-]+\.tgz$/i;
@@ -8,31 +9,45 @@ const tarballPath = /^\/(?:(@[\w.~-]+)(?:\/|%2f))?[\w.~-]+\/-\/(?:@[\w.~-]+\/)?[
 /** The host's package registries, and what the proxy does for each. */
 export class Registries {
   readonly #config: NpmConfig;
-  readonly urls: readonly URL[];
+  readonly #urls: readonly URL[];
+  /** Those that are not npm's. */
+  readonly sources: Sources;
 
-  constructor(config: NpmConfig) {
+  constructor(config: NpmConfig, sources: Sources) {
+    this.sources = sources;
     this.#config = config;
-    this.urls = Object.values(config.registries).map((registry) => new URL(registry));
+    this.#urls = Object.values(config.registries).map((registry) => new URL(registry));
   }
 
   /** A registry that is served at this host and port. */
   at(target: Target): URL | undefined {
-    return this.urls.find((url) => formatAuthority(targetOf(url)) === formatAuthority(target));
+    return [...this.#urls, ...this.sources.urls].find(
+      (url) => formatAuthority(targetOf(url)) === formatAuthority(target),
+    );
   }
 
-  hasCredentials({ host }: URL): boolean {
-    return Object.keys(this.#config.credentials).some((place) => place.startsWith(`//${host}/`));
+  hasCredentials(url: URL): boolean {
+    const places = Object.keys(this.#config.credentials);
+    return (
+      places.some((place) => place.startsWith(`//${url.host}/`)) || this.sources.hasCredentials(url)
+    );
   }
 
-  /** The credential with the longest path above the URL, as npm picks it, for reads only. */
+  /** The host's credential for a request, which only reads get. */
   authorization(method: string, url: URL): string | undefined {
-    // A forge may be the registry, and the same token would read the rest of its API.
-    const isOfRegistry = ({ href, origin }: URL): boolean =>
-      url.href.startsWith(href) || (origin === url.origin && url.pathname.endsWith(".tgz"));
-    if (!isRead(method) || !this.urls.some(isOfRegistry)) return undefined;
+    if (!isRead(method)) return undefined;
     // `/-/npm/v1/tokens`, `/-/user` and `/-/whoami` are about the account, not about packages.
     if (/\/-\/(npm\/v1\/(tokens|user)|user|whoami)(\/|$)/i.test(decodePath(url.pathname)))
       return undefined;
+    return this.#npmAuthorization(url) ?? this.sources.authorization(url);
+  }
+
+  /** The credential with the longest path above the URL, as npm picks it. */
+  #npmAuthorization(url: URL): string | undefined {
+    // A forge may be the registry, and the same token would read the rest of its API.
+    const isOfRegistry = ({ href, origin }: URL): boolean =>
+      url.href.startsWith(href) || (origin === url.origin && url.pathname.endsWith(".tgz"));
+    if (!this.#urls.some(isOfRegistry)) return undefined;
     const [longest] = Object.keys(this.#config.credentials)
       .filter((place) => `//${url.host}${url.pathname}`.startsWith(place))
       .sort((a, b) => b.length - a.length);

@@ -18,6 +18,8 @@ import {
 
 const connectLimitMs = 30_000;
 
+const maxTextLength = 64 * 1024;
+
 /** An idle connection to a registry is dropped before the registry's own limit can race with it. */
 const keepAliveMs = 4000;
 
@@ -61,6 +63,21 @@ export class Upstream {
     }
     const agent = this.#pool(url.protocol === "https:", reach);
     return http.request({ ...options, ...target, headers, path: url.pathname + url.search, agent });
+  }
+
+  /** The start of a registry's page, for the host's own reading. */
+  async text(url: URL, authorization: string | undefined): Promise<string> {
+    const headers = { accept: "text/html, */*", ...(authorization && { authorization }) };
+    const signal = AbortSignal.timeout(connectLimitMs);
+    const request = (await this.request(url, "any", { headers, signal })).end();
+    const [answer] = await established(request, once(request, "response"));
+    let text = "";
+    for await (const chunk of answer) {
+      text += chunk;
+      if (text.length > maxTextLength) break;
+    }
+    if (answer.statusCode !== 200) throw new Error(`${url.host} answered ${answer.statusCode}`);
+    return text;
   }
 
   close(): void {

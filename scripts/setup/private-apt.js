@@ -4,14 +4,14 @@ import { join } from "node:path";
 import { outputOf, run } from "./shell.js";
 
 /**
- * Downloads a Debian package and unpacks it in `scratch`. It needs no root and changes nothing
+ * Downloads Debian packages and unpacks them in `scratch`. It needs no root and changes nothing
  * else, since apt gets lists and a cache of its own. Signatures are checked as usual.
- * @param {string} name
+ * @param {string[]} names
  * @param {string} scratch
  * @param {string} [sources] A source list to use instead of the host's.
- * @returns {string} The root of the package's files.
+ * @returns {string} The root of the packages' files.
  */
-export function unpackPackage(name, scratch, sources) {
+export function unpackPackages(names, scratch, sources) {
   const settings = [
     `Dir::State::Lists "${scratch}/lists";`,
     `Dir::Cache "${scratch}/cache";`,
@@ -33,9 +33,9 @@ export function unpackPackage(name, scratch, sources) {
 
   const aptGet = ["apt-get", "-qq", "-c", "apt.conf"];
   run([...aptGet, "update"], scratch);
-  run([...aptGet, "download", name], scratch);
+  run([...aptGet, "download", ...names], scratch);
   const archives = readdirSync(scratch).filter((file) => file.endsWith(".deb"));
-  run(["dpkg-deb", "--extract", ...archives, "files"], scratch);
+  for (const archive of archives) run(["dpkg-deb", "--extract", archive, "files"], scratch);
   return join(scratch, "files");
 }
 

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { chmodSync, mkdirSync, mkdtempSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { machine } from "node:os";
 import { dirname, join } from "node:path";
-import { backportsSources, unpackPackage } from "./private-apt.js";
+import { backportsSources, unpackPackages } from "./private-apt.js";
 import { outputOf, root, say, textOf } from "./shell.js";
 
 /** The release that Berth is tested on. Debian 12's own has only ptrace, at half the speed. */
@@ -41,7 +41,7 @@ function origins() {
   /** @param {string} scratch */
   const fromApt = (scratch) => {
     const sources = isDebian12 ? backportsSources("bookworm") : undefined;
-    return join(unpackPackage("runsc", scratch, sources), "usr/bin/runsc");
+    return join(unpackPackages(["runsc"], scratch, sources), "usr/bin/runsc");
   };
   return [
     { name: isDebian12 ? "bookworm-backports" : "the distribution's package", fetch: fromApt },

@@ -5,13 +5,15 @@ const packagesByProgram = {
   git: ["git", "ca-certificates"],
   "git-lfs": ["git-lfs"],
   "redis-server": ["redis-server"],
+  zstd: ["zstd"],
 };
 
-export function installSystemPackages() {
+/** @param {Record<string, string[]>} [wanted] */
+export function installSystemPackages(wanted = packagesByProgram) {
   if (process.platform !== "linux") {
     throw new Error("Berth needs Linux, as gVisor does. Run it in a Debian or Ubuntu machine.");
   }
-  const missing = Object.entries(packagesByProgram)
+  const missing = Object.entries(wanted)
     .filter(([program]) => outputOf([program, "--version"]) === undefined)
     .flatMap(([, packages]) => packages);
   if (missing.length === 0) return;

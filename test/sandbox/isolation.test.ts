@@ -55,7 +55,11 @@ it("shows no other sandbox's files or processes", async () => {
 
 it("shows no host home, no Berth data, and none of the host's configuration", async () => {
   writeFileSync(join(host.data, "token"), "secret");
-  for (const path of [homedir(), host.top, process.cwd(), "/etc/shadow", "/etc/apt"]) {
+  // A Python that lives in the home keeps its path, with nothing beside it.
+  const python = (await run(mine, "python -c 'import sys; print(sys.prefix)'")).stdout.trim();
+  const inHome = `find '${homedir()}' -path '${python}' -prune -o ! -type d -print -o -empty -print`;
+  expect((await run(mine, inHome)).stdout).toBe("");
+  for (const path of [host.top, process.cwd(), "/etc/shadow", "/etc/apt"]) {
     expect(existsSync(path) || !isRoot, path).toBe(true);
     expect((await run(mine, 'test -e "$PLACE"', { env: { PLACE: path } })).exitCode, path).toBe(1);
   }

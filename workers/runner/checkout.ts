@@ -4,6 +4,7 @@ import { stripVTControlCharacters } from "node:util";
 import { BerthError, toFailure } from "../../actors/error.ts";
 import type { Recipe, Repository, Tip } from "../../machines/repository.ts";
 import type { Sandbox } from "../../sandbox/contract.ts";
+import { berthNode } from "../../sandbox/index.ts";
 import type { Mirror } from "../../storage/mirror.ts";
 import { type CommandResult, collectOutput } from "./collect-output.ts";
 import type { MoveOrder } from "./in-guest/advance.ts";
@@ -151,7 +152,7 @@ export class Checkout {
       await this.sandbox.write(env.BERTH_TASK_FILE, Buffer.from(task), { root: "/tmp" });
     }
     // Each thread is slow to start in a sandbox.
-    const command = 'exec node --v8-pool-size=1 --input-type=commonjs --eval "$BERTH_PROGRAM"';
+    const command = `exec ${berthNode} --v8-pool-size=1 --input-type=commonjs --eval "$BERTH_PROGRAM"`;
     return JSON.parse(await this.run(stepOfTask[name], what, command, env, true));
   }
 

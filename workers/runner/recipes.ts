@@ -100,7 +100,8 @@ export class Recipes {
       ({ path, mode }) => mode !== "160000" && (isManifest(path) || detectedFiles.includes(path)),
     );
     const texts = await readTexts(mirror, wanted);
-    const detected = detectCommands(Object.fromEntries(texts), repository.commands);
+    const { programs } = await this.#sandboxes.toolchain(repository.rootFileSystem);
+    const detected = detectCommands(Object.fromEntries(texts), repository.commands, programs);
     const { installInputs, commands } = repository;
     const declared =
       installInputs && commands.install

@@ -7,6 +7,9 @@ import { type Difference, differences, differencesAt } from "./differences.ts";
 
 const notes = `${berthFolder}/built.json`;
 
+/** Folders that hold no work, whenever they were made. */
+const madeByTools = /(^|\/)(node_modules|__pycache__|\.pytest_cache)$/;
+
 /** A larger file is judged by its size and time, to keep memory flat. */
 const maxHashedBytes = 64 * 1024 * 1024;
 
@@ -60,7 +63,7 @@ export class BuiltFiles {
   }
 
   isFolder(path: RawPath): boolean {
-    return this.#folders.has(path) || path === berthFolder || /(^|\/)node_modules$/.test(path);
+    return this.#folders.has(path) || path === berthFolder || madeByTools.test(path);
   }
 
   covers({ path, code }: Difference): boolean {

@@ -1,7 +1,8 @@
 import { existsSync, realpathSync } from "node:fs";
 import { delimiter, dirname, join, relative } from "node:path";
-import { BerthError } from "../actors/error.ts";
-import { findProgram } from "./host-tools.ts";
+import { BerthError } from "../../actors/error.ts";
+import { findProgram } from "../host-tools.ts";
+import type { Tree } from "./tree.ts";
 
 /** Where a Node from outside `/usr` appears in a sandbox. */
 const guestPrefix = "/opt/node";
@@ -11,10 +12,9 @@ export interface NodeInstall {
   /** The folder above `bin/node`, in the sandbox. */
   prefix: string;
   hasHeaders: boolean;
-  /** Sandbox path to host path. */
-  binds: Record<string, string>;
-  /** Sandbox path to link target. */
-  links: Record<string, string>;
+  tree: Tree;
+  /** The host's files that hold the versions of npm and corepack. */
+  manifests: string[];
 }
 
 /** The running Node or, under Deno, the one on PATH. */
@@ -40,26 +40,31 @@ export function describeNodeInstall(): NodeInstall {
   const headers = join(hostPrefix, "include/node");
   const hasHeaders = existsSync(join(headers, "node.h"));
   const prefix = isSystemPath(node) ? hostPrefix : guestPrefix;
-  const binds: NodeInstall["binds"] = {};
-  const links: NodeInstall["links"] = {};
-  if (isSystemPath(node)) {
-    links[`${guestPrefix}/bin/node`] = node;
-  } else {
-    binds[`${guestPrefix}/bin/node`] = node;
-    if (hasHeaders) binds[`${guestPrefix}/include/node`] = headers;
-  }
+  const tree: Tree = {
+    [`${guestNodeBin}/node`]: isSystemPath(node) ? { link: node } : { bind: node },
+  };
+  if (hasHeaders && !isSystemPath(node)) tree[`${guestPrefix}/include/node`] = { bind: headers };
+  const manifests: string[] = [];
   for (const name of ["npm", "npx", "corepack"]) {
-    const script = findNodeTool(name) ?? "";
-    const [hostPackage, packageName] = /^.*\/node_modules\/(npm|corepack)(?=\/)/.exec(script) ?? [];
-    if (isSystemPath(script)) {
-      links[`${guestPrefix}/bin/${name}`] = script;
-    } else if (hostPackage) {
-      const guestPackage = `${guestPrefix}/lib/node_modules/${packageName}`;
-      binds[guestPackage] = hostPackage;
-      links[`${guestPrefix}/bin/${name}`] = join(guestPackage, relative(hostPackage, script));
-    }
+    const script = findNodeTool(name);
+    if (!script) continue;
+    manifests.push(join(script, "../../package.json"));
+    if (isSystemPath(script)) tree[`${guestNodeBin}/${name}`] = { link: script };
+    else Object.assign(tree, nodeToolAt(guestPrefix, name));
   }
-  return { prefix, hasHeaders, binds, links };
+  return { prefix, hasHeaders, tree, manifests };
+}
+
+/** A program that comes with Node, and its package, under another prefix. */
+export function nodeToolAt(prefix: string, name: string): Tree {
+  const script = findNodeTool(name) ?? "";
+  const [hostPackage, packageName] = /^.*\/node_modules\/(npm|corepack)(?=\/)/.exec(script) ?? [];
+  if (!hostPackage) return {};
+  const guestPackage = `${prefix}/lib/node_modules/${packageName}`;
+  return {
+    [guestPackage]: { bind: hostPackage },
+    [`${prefix}/bin/${name}`]: { link: join(guestPackage, relative(hostPackage, script)) },
+  };
 }
 
 /** Holds `node`, `npm`, `npx` and `corepack` in every sandbox. */

@@ -1,0 +1,108 @@
+import { type Detection, parseToml, type RootFiles } from "./detection.ts";
+
+/** The usual names for what a project's tests need: as extras, groups and requirements files. */
+const forTests = ["dev", "test", "tests", "testing"];
+
+const requirementFiles = [
+  "requirements.txt",
+  "requirements/base.txt",
+  ...forTests.flatMap((name) => [
+    `requirements-${name}.txt`,
+    `requirements_${name}.txt`,
+    `${name}-requirements.txt`,
+    `requirements/${name}.txt`,
+  ]),
+];
+
+export const pythonFiles = [
+  "pyproject.toml",
+  "uv.lock",
+  "setup.py",
+  "setup.cfg",
+  ...requirementFiles,
+];
+
+interface Pyproject {
+  project?: { dependencies?: unknown; "optional-dependencies"?: Record<string, unknown> };
+  "build-system"?: unknown;
+  "dependency-groups"?: Record<string, unknown>;
+  tool?: { uv?: { workspace?: unknown }; poetry?: { "package-mode"?: unknown } };
+}
+
+/** First on every sandbox's PATH. */
+const venv = ".git/berth/venv";
+
+const ignored = ["__pycache__/", "*.egg-info/", ".pytest_cache/"];
+
+const quote = (word: string): string => `'${word.replaceAll("'", `'\\''`)}'`;
+
+const namesPytest = (text: string): boolean => /^[ \t]*pytest(?![a-z\d])/im.test(text);
+
+export function detectPython(files: RootFiles, programs: readonly string[]): Detection | undefined {
+  const [hasPip, hasUv] = ["pip", "uv"].map((name) => programs.includes(name));
+  if (!programs.includes("python") || !(hasPip || hasUv)) return undefined;
+  const pyproject = parseToml<Pyproject>("pyproject.toml", files["pyproject.toml"] ?? "");
+  const { project, tool } = pyproject;
+  const requirements = requirementFiles.filter((name) => files[name] !== undefined);
+  const extras = forTests.filter((name) => project?.["optional-dependencies"]?.[name]);
+  const groups = forTests.filter((name) => pyproject["dependency-groups"]?.[name]);
+  const own = [
+    project?.dependencies,
+    ...extras.map((name) => project?.["optional-dependencies"]?.[name]),
+  ]
+    .flat()
+    .filter((entry) => typeof entry === "string");
+  const grouped = expandGroups(pyproject, groups);
+
+  const isLocked = files["uv.lock"] !== undefined;
+  if (hasUv && (project || tool?.uv?.workspace) && (isLocked || tool?.uv)) {
+    const sync = [
+      // Without a lockfile, uv writes one, and would hold the next install to it.
+      isLocked ? "uv sync --frozen" : "uv sync --upgrade",
+      ...(tool?.uv?.workspace ? ["--all-packages"] : []),
+      ...extras.map((name) => `--extra ${name}`),
+      ...groups.filter((name) => name !== "dev").map((name) => `--group ${name}`),
+    ];
+    const hasPytest =
+      namesPytest([...own, ...grouped].join("\n")) ||
+      /^name = "pytest"/m.test(files["uv.lock"] ?? "");
+    return detection(sync.join(" "), hasPytest, isLocked ? [] : ["/uv.lock"]);
+  }
+
+  const isPackage =
+    files["setup.py"] !== undefined ||
+    (pyproject["build-system"] !== undefined && tool?.poetry?.["package-mode"] !== false);
+  const wanted = [
+    ...requirements.map((name) => `-r ${name}`),
+    ...(isPackage ? [extras.length > 0 ? `-e '.[${extras.join()}]'` : "-e ."] : []),
+    ...[...(isPackage ? [] : own), ...grouped].map(quote),
+  ];
+  if (wanted.length === 0) return undefined;
+  // pip removes nothing, so it starts from an empty environment.
+  const installer = hasPip ? "pip install" : `uv venv ${venv} && uv pip install`;
+  const named = [...own, ...grouped, ...requirements.map((name) => files[name])];
+  return detection(
+    `rm -rf ${venv} && ${installer} ${wanted.join(" ")}`,
+    namesPytest(named.join("\n")),
+  );
+}
+
+function detection(install: string, hasPytest: boolean, more: string[] = []): Detection {
+  return {
+    commands: { install, ...(hasPytest && { test: "python -m pytest" }) },
+    ignored: [...ignored, ...more],
+  };
+}
+
+/** The requirements of dependency groups, which only the newest pip reads by itself. */
+function expandGroups(pyproject: Pyproject, names: string[]): string[] {
+  const groups = new Set(names);
+  const requirements: string[] = [];
+  for (const name of groups) {
+    for (const entry of [pyproject["dependency-groups"]?.[name] ?? []].flat()) {
+      if (typeof entry === "string") requirements.push(entry);
+      else groups.add(String((entry as Record<string, unknown>)["include-group"]));
+    }
+  }
+  return requirements;
+}

@@ -1,0 +1,110 @@
+import { expect, it } from "vitest";
+import { decidesInstall, detectCommands, detectedFiles } from "#berth/machines/detect-commands";
+
+const everything = ["node", "npm", "python", "pip", "uv", "cargo", "go"];
+const without = (...names: string[]) => everything.filter((name) => !names.includes(name));
+const commands = (files, programs = everything, given = {}) =>
+  detectCommands(files, given, programs).commands;
+const fresh = "rm -rf .git/berth/venv &&";
+
+const project = `
+[project]
+name = "app"
+dependencies = ["a>=1; os_name == 'posix'"]
+optional-dependencies = { test = ["PyTest>=8"], docs = ["sphinx"] }
+[dependency-groups]
+dev = [{ include-group = "lint" }]
+lint = ["ruff", { include-group = "dev" }]
+`;
+
+it.each([
+  [
+    "uv.lock",
+    { "pyproject.toml": project, "uv.lock": "" },
+    everything,
+    "uv sync --frozen --extra test",
+  ],
+  [
+    "uv without a lockfile",
+    { "pyproject.toml": "[tool.uv.workspace]" },
+    everything,
+    "uv sync --upgrade --all-packages",
+  ],
+  [
+    "uv.lock without uv",
+    { "pyproject.toml": project, "uv.lock": "" },
+    without("uv"),
+    `${fresh} pip install 'a>=1; os_name == '\\''posix'\\''' 'PyTest>=8' 'ruff'`,
+  ],
+  [
+    "a package",
+    { "pyproject.toml": `${project}[build-system]` },
+    everything,
+    `${fresh} pip install -e '.[test]' 'ruff'`,
+  ],
+  [
+    "requirements files",
+    { "setup.py": "", "requirements.txt": "", "requirements/dev.txt": "" },
+    everything,
+    `${fresh} pip install -r requirements.txt -r requirements/dev.txt -e .`,
+  ],
+  [
+    "a Python without pip",
+    { "requirements.txt": "" },
+    without("pip"),
+    `${fresh} uv venv .git/berth/venv && uv pip install -r requirements.txt`,
+  ],
+  ["a linter's settings", { "pyproject.toml": "[tool.ruff]" }, everything, undefined],
+  ["Cargo.lock", { "Cargo.toml": "", "Cargo.lock": "" }, everything, "cargo fetch --locked"],
+  ["vendored modules", { "go.mod": "", "vendor/modules.txt": "" }, everything, undefined],
+  ["no tools", { "go.mod": "", "Cargo.toml": "", "pyproject.toml": "[" }, ["node"], undefined],
+])("chooses the install for %s", (_, files, programs, install) => {
+  expect(commands(files, programs).install).toBe(install);
+});
+
+it("joins the commands of several ecosystems, and lets an admin replace each", () => {
+  const files = {
+    "package.json": '{"scripts": {"test": "x"}}',
+    "package-lock.json": "",
+    "requirements.txt": "# tools\r\npytest==8\r\n",
+    "go.mod": "",
+  };
+  expect(commands(files)).toEqual({
+    install: `npm ci && ${fresh} pip install -r requirements.txt && go mod download`,
+    build: "go build -o /dev/null ./...",
+    test: "npm run test && python -m pytest && go test ./...",
+  });
+  expect(commands(files, everything, { install: "make", build: "", test: "" })).toEqual({
+    install: "make",
+  });
+});
+
+it("offers no test that would find nothing to run", () => {
+  expect(commands({ "requirements.txt": "# pytest\nflask" }).test).toBeUndefined();
+});
+
+it("reads manifests as Windows saves them, and names the line of a broken one", () => {
+  const files = { "package.json": '{"dependencies":\n{"a": "1"}}', "pyproject.toml": project };
+  const saved = Object.entries(files).map(([name, text]) => [
+    name,
+    `\uFEFF${text.replaceAll("\n", "\r\n")}`,
+  ]);
+  expect(commands(Object.fromEntries(saved))).toEqual(commands(files));
+  const broken = { "pyproject.toml": "[project]\nname = app" };
+  expect(() => commands(broken)).toThrow(/pyproject.toml is not valid TOML \(line 2/);
+  expect(commands(broken, everything, { install: "make" })).toEqual({ install: "make" });
+});
+
+it("knows the files that decide an install", () => {
+  const nested = [
+    "crates/a/Cargo.toml",
+    ".cargo/config.toml",
+    "api/go.sum",
+    "requirements/ci/a.txt",
+    "constraints.txt",
+  ];
+  expect([...detectedFiles, ...nested].filter((path) => !decidesInstall(path))).toEqual([]);
+  expect(["main.go", "src/lib.rs", "app.py", "docs/modules.txt"].filter(decidesInstall)).toEqual(
+    [],
+  );
+});
