@@ -4,11 +4,11 @@ const mask = "[redacted]";
 const shortestSecret = 8;
 
 /** Far more tokens than are alive at once. The oldest, long expired, are forgotten first. */
-const keptMintedSecrets = 2000;
+const keptMintedSecrets = 1000;
 
 const configured = new Set<string>();
 const minted = new Set<string>();
-let pattern: RegExp | undefined;
+let spellings: string[] | undefined;
 
 /** Whatever it is, a password in a URL is a secret too. */
 const passwordInUrl = /(?<=:\/\/[^\s/:@"\\]{0,256}:)[^\s/@"\\]{1,1024}(?=@)/g;
@@ -16,7 +16,7 @@ const passwordInUrl = /(?<=:\/\/[^\s/:@"\\]{0,256}:)[^\s/@"\\]{1,1024}(?=@)/g;
 /** Makes `redact` hide these for as long as the process lives. */
 export function hideSecrets(...secrets: (string | undefined)[]): void {
   for (const secret of secrets) if (secret) configured.add(secret);
-  pattern = undefined;
+  spellings = undefined;
 }
 
 /** Makes `redact` hide a short-lived token. */
@@ -24,7 +24,7 @@ export function hideMintedSecret(secret: string): void {
   minted.add(secret);
   const [oldest = ""] = minted;
   if (minted.size > keptMintedSecrets) minted.delete(oldest);
-  pattern = undefined;
+  spellings = undefined;
 }
 
 /** Hides the tokens among the server's settings, by the ends of their names. */
@@ -36,18 +36,15 @@ export function hideSettings(settings: object): void {
 
 /** The text without any secret that this process knows. JSON stays valid. */
 export function redact(text: string): string {
-  pattern ??= patternOf([...configured, ...minted]);
-  const hidden = text.replace(pattern, mask);
+  spellings ??= spellingsOf([...configured, ...minted]);
+  const hidden = spellings.reduce((rest, spelling) => rest.replaceAll(spelling, mask), text);
   return hidden.includes("@") ? hidden.replace(passwordInUrl, mask) : hidden;
 }
 
-function patternOf(secrets: string[]): RegExp {
-  const spellings = secrets
+function spellingsOf(secrets: string[]): string[] {
+  const all = secrets
     .filter((secret) => secret.length >= shortestSecret)
     .flatMap((secret) => [secret, JSON.stringify(secret).slice(1, -1), encodeURIComponent(secret)]);
-  // The longest comes first, since one secret may begin with another.
-  const choices = [...new Set(spellings)]
-    .sort((a, b) => b.length - a.length)
-    .map((spelling) => spelling.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-  return new RegExp(choices.join("|") || "(?!)", "g");
+  // The longest comes first, since one secret may hold another.
+  return [...new Set(all)].sort((a, b) => b.length - a.length);
 }

@@ -5,6 +5,9 @@ import type { Services } from "../../workers/services.ts";
 import type { Operation } from "../contract/operation.ts";
 import { type OperationName, operations } from "../contract/operations.ts";
 import type { Settings } from "../contract/settings.ts";
+import { webhook } from "../contract/webhook.ts";
+import { receiveDelivery } from "../handlers/webhook.ts";
+import { deliveryReader } from "./deliveries.ts";
 import type { Call } from "../handlers/handler.ts";
 import { build, handlers } from "../handlers/index.ts";
 import { authorizer } from "./bearers.ts";
@@ -53,6 +56,13 @@ export function createApp(services: Services, settings: Settings, log: Logger): 
     });
   }
 
+  const readDelivery = deliveryReader(settings.webhookSecret);
+  app.post(webhook.path, async (c) => {
+    const answer = await receiveDelivery(await readDelivery(c.req.raw), services);
+    log.info({ event: "webhook", kind: answer.event, refreshing: answer.refreshing }, "A forge called");
+    return c.json(answer, 202);
+  });
+
   app.get("/openapi.json", async (c) => {
     authorize(c.req.header("authorization"));
     const { openApiDocument } = await import("./openapi.ts");
@@ -61,7 +71,7 @@ export function createApp(services: Services, settings: Settings, log: Logger): 
 
   app.notFound((c) => {
     authorize(c.req.header("authorization"));
-    const other = Object.values(operations).find(({ path }) => path === c.req.path);
+    const other = [...Object.values(operations), webhook].find(({ path }) => path === c.req.path);
     if (!other) throw new BerthError("not-found", "No such call. /openapi.json lists them all.");
     c.header("Allow", other.method);
     throw new BerthError("wrong-method", `${other.path} takes ${other.method}.`);

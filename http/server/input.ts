@@ -15,7 +15,11 @@ export async function inputOf(operation: Operation, c: Context): Promise<unknown
     operation.method === "GET"
       ? c.req.query()
       : await jsonBody(c, operation.maxBodyBytes ?? maxBodyBytes);
-  const { data, error } = operation.input.safeParse(given);
+  return checked(operation.input, given);
+}
+
+export function checked<Value>(schema: z.ZodType<Value>, given: unknown): Value {
+  const { data, error } = schema.safeParse(given);
   if (!error) return data;
   const issues = error.issues.slice(0, reportedIssues).map(describe);
   throw new BerthError("bad-request", `${issues.join("; ")}.`);
@@ -23,14 +27,21 @@ export async function inputOf(operation: Operation, c: Context): Promise<unknown
 
 async function jsonBody(c: Context, maxSize: number): Promise<unknown> {
   const onError = (): never => {
-    throw new BerthError("too-large", `The body is over ${maxSize} bytes. Send less in one call.`);
+    throw tooLarge(maxSize);
   };
   // The middleware opens the body as a web stream, which costs more than most calls do.
   const declared = c.req.header("content-length");
   if (declared === undefined) await bodyLimit({ maxSize, onError })(c, async () => {});
   else if (Number(declared) > maxSize) onError();
 
-  const text = await c.req.text();
+  return parsedJson(await c.req.text());
+}
+
+export function tooLarge(maxSize: number): BerthError {
+  return new BerthError("too-large", `The body is over ${maxSize} bytes. Send less in one call.`);
+}
+
+export function parsedJson(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch (error) {

@@ -2,12 +2,37 @@ import { OpenAPIHono, type RouteConfig } from "@hono/zod-openapi";
 import { errorBody } from "../contract/fields.ts";
 import type { Operation } from "../contract/operation.ts";
 import { operations } from "../contract/operations.ts";
+import { webhook } from "../contract/webhook.ts";
 
 const replies = {
   json: "The answer.",
   slow: "The answer. A long call sends spaces first, and then a failure too has status 200.",
   stream: "Server-sent events, each with one such document. A failure is the event `error`.",
   bytes: "The content. A failure midway breaks the connection.",
+};
+
+const failure = { description: "An error.", content: { "application/json": { schema: errorBody } } };
+
+const webhookRoute: RouteConfig = {
+  operationId: "webhook",
+  method: "post",
+  path: webhook.path,
+  summary: webhook.summary,
+  security: [],
+  request: {
+    headers: webhook.headers,
+    body: {
+      required: true,
+      content: {
+        "application/json": { schema: webhook.payload },
+        "application/x-www-form-urlencoded": { schema: webhook.form },
+      },
+    },
+  },
+  responses: {
+    202: { description: replies.json, content: { "application/json": { schema: webhook.output } } },
+    default: failure,
+  },
 };
 
 export function openApiDocument(version: string): object {
@@ -17,6 +42,7 @@ export function openApiDocument(version: string): object {
   for (const [name, operation] of Object.entries(operations)) {
     registry.registerPath(routeOf(name, operation));
   }
+  registry.registerPath(webhookRoute);
   return api.getOpenAPI31Document({ openapi: "3.1.0", info: { title: "Berth", version } });
 }
 
@@ -36,7 +62,7 @@ function routeOf(operationId: string, operation: Operation): RouteConfig {
         : { body: { required: true, content: { "application/json": { schema: input } } } },
     responses: {
       [status]: { description: replies[reply], content: { [type]: { schema: output } } },
-      default: { description: "An error.", content: { "application/json": { schema: errorBody } } },
+      default: failure,
     },
   };
 }

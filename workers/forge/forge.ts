@@ -6,12 +6,15 @@ export interface PullRequest {
   url: string;
 }
 
-/** What git sends over HTTP, or why there is nothing to send. */
-export type Login = { username: string; password: string } | { refusal: string };
+/** What git answers when `origin` asks who it is, or why it has no answer. */
+export type Login = { origin: string } & (
+  | { username: string; password: string }
+  | { refusal: string }
+);
 
 /** One repository on the service that hosts it: GitHub, Gitea, or a plain git remote. */
 export interface Forge {
-  /** Undefined leaves the login to the host's own git. */
+  /** For reading over HTTP. Undefined if Berth has no credential for this forge. */
   login(): Promise<Login | undefined>;
   /** Fails, with the way out, if Berth's credential cannot read the repository. */
   checkAccess(): Promise<void>;
