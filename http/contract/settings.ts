@@ -1,21 +1,12 @@
 import { z } from "zod";
 import { maxProvisioningTimeoutMs } from "./limits.ts";
 import { capacitySettings } from "./settings/capacity.ts";
+import { forgeSettings } from "./settings/forges.ts";
+import { path, token } from "./settings/kinds.ts";
 import { residentSettings } from "./settings/residents.ts";
 import { salvageSettings } from "./settings/salvage.ts";
 import { snapshotSettings } from "./settings/snapshots.ts";
 import { threadSettings } from "./settings/threads.ts";
-
-/** In the file, a relative path starts at the file's folder. */
-const path = (description: string) => z.string().min(1).meta({ description, format: "path" });
-
-/** A secret has no flag, since every user of a host can read a command line. */
-const token = (description: string) =>
-  z
-    .string()
-    .regex(/^[!-~]+$/, { error: "must be ASCII letters, digits and punctuation, with no spaces" })
-    .meta({ description, writeOnly: true })
-    .optional();
 
 /** The server's configuration. The file's keys, the variables and the flags derive from it. */
 export const settings = z.strictObject({
@@ -28,7 +19,6 @@ export const settings = z.strictObject({
     .describe("A Redis to use instead of a private one"),
   runsc: path("The path of gVisor's runsc").optional(),
   machines: path("A module of your own machines and steps, to host beside Berth's").optional(),
-  githubUrl: z.url().default("https://github.com").describe("Where a bare owner/name is cloned"),
   spares: z.int().min(0).max(32).default(2).describe("Booted sandboxes kept ready per resident"),
   provisioningTimeoutMs: z
     .int()
@@ -41,6 +31,7 @@ export const settings = z.strictObject({
   ...threadSettings,
   ...salvageSettings,
   ...snapshotSettings,
+  ...forgeSettings,
   logLevel: z.enum(["debug", "info", "warn", "error"]).default("info").describe("What to log"),
   adminToken: token("The bearer that may do everything"),
   operatorToken: token("The bearer that works in threads"),

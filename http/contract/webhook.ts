@@ -12,7 +12,8 @@ const payload = z.object({
 export const webhook = {
   method: "POST",
   path: "/webhook",
-  summary: "Take a signed delivery from GitHub or Gitea, and refresh the repositories that it names",
+  summary:
+    "Take a signed delivery from GitHub or Gitea, and refresh the repositories that it names",
   /** GitHub sends nothing over 25 MB. */
   maxBodyBytes: 25 * 1024 * 1024,
   headers: z.object({

@@ -10,7 +10,9 @@ export async function receiveDelivery(
 ): Promise<z.output<typeof webhook.output>> {
   const { event, payload } = delivery;
   if (!callsForRefresh(delivery)) return { event, refreshing: [] };
-  const named = Object.values(payload.repository ?? {}).flatMap((url) => identityOf(url ?? "") ?? []);
+  const named = Object.values(payload.repository ?? {}).flatMap(
+    (url) => identityOf(url ?? "") ?? [],
+  );
   const refreshing = (await residents.all()).flatMap(({ context: { repository } }) =>
     repository && named.includes(identityOf(repository.url) ?? "") ? [repository.resource] : [],
   );

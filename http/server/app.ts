@@ -6,13 +6,13 @@ import type { Operation } from "../contract/operation.ts";
 import { type OperationName, operations } from "../contract/operations.ts";
 import type { Settings } from "../contract/settings.ts";
 import { webhook } from "../contract/webhook.ts";
-import { receiveDelivery } from "../handlers/webhook.ts";
-import { deliveryReader } from "./deliveries.ts";
 import type { Call } from "../handlers/handler.ts";
 import { build, handlers } from "../handlers/index.ts";
+import { receiveDelivery } from "../handlers/webhook.ts";
 import { authorizer } from "./bearers.ts";
 import { bytesReply } from "./bytes-reply.ts";
 import { CallTimer } from "./call-timer.ts";
+import { deliveryReader } from "./deliveries.ts";
 import { bodyOf, statusOf } from "./errors.ts";
 import { inputOf } from "./input.ts";
 import { type Explain, slowReply, streamReply } from "./replies.ts";
@@ -59,7 +59,10 @@ export function createApp(services: Services, settings: Settings, log: Logger): 
   const readDelivery = deliveryReader(settings.webhookSecret);
   app.post(webhook.path, async (c) => {
     const answer = await receiveDelivery(await readDelivery(c.req.raw), services);
-    log.info({ event: "webhook", kind: answer.event, refreshing: answer.refreshing }, "A forge called");
+    log.info(
+      { event: "webhook", kind: answer.event, refreshing: answer.refreshing },
+      "A forge called",
+    );
     return c.json(answer, 202);
   });
 

@@ -8,7 +8,7 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
     ...["invalid-input", "not-durable", "bad-command", "path-escape", "not-a-file", "file-refused"],
   ],
   401: ["unauthorized"],
-  403: ["forbidden"],
+  403: ["forbidden", "not-in-installation", "forge-refused"],
   404: [
     "not-found",
     "not-onboarded",
@@ -49,7 +49,7 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
     "restore-failed",
     "install-failed",
   ],
-  429: ["mailbox-full", "resident-cap", "resident-full"],
+  429: ["forge-rate-limited", "mailbox-full", "resident-cap", "resident-full"],
   500: [
     "internal",
     "backup-failed",
@@ -60,7 +60,7 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
     "step-timeout",
     "step-interrupted",
   ],
-  502: ["fetch-failed"],
+  502: ["forge-failed", "fetch-failed"],
   503: [
     "not-serving",
     "not-ready",

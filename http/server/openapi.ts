@@ -11,7 +11,10 @@ const replies = {
   bytes: "The content. A failure midway breaks the connection.",
 };
 
-const failure = { description: "An error.", content: { "application/json": { schema: errorBody } } };
+const failure = {
+  description: "An error.",
+  content: { "application/json": { schema: errorBody } },
+};
 
 const webhookRoute: RouteConfig = {
   operationId: "webhook",

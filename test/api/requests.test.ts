@@ -139,7 +139,10 @@ describe("bad input", () => {
 
 test("the OpenAPI document describes every operation", async () => {
   const { body } = await berth.call("/openapi.json", undefined, tokens.read);
-  expect(Object.keys(body.paths)).toEqual(Object.values(operations).map(({ path }) => path));
+  expect(Object.keys(body.paths)).toEqual([
+    ...Object.values(operations).map(({ path }) => path),
+    "/webhook",
+  ]);
   expect(body.paths["/exec"].post.requestBody.content["application/json"].schema).toMatchObject({
     required: ["resource", "threadKey", "command"],
     properties: { command: { maxLength: 64_000 } },

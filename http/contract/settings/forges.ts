@@ -6,13 +6,19 @@ const entryForm = /^(?:(https?):\/\/)?([\w.-]+(?::\d{1,5})?)\/?=(?:([^:]+):)?([!
 /** Its complaints quote nothing, since any part of the text may be a token. */
 const gitTokens = secret("Tokens for other git hosts, as host=token or host=user:token")
   .transform((text, context) =>
-    text.split(/[\s,]+/).filter(Boolean).map((entry, index) => {
-      const [, scheme = "https", host, username = "oauth2", password] = entryForm.exec(entry) ?? [];
-      const origin = host && URL.parse(`${scheme}://${host}`)?.origin;
-      if (origin && password) return { origin, username, password };
-      context.addIssue(`must list host=token or host=user:token, and entry ${index + 1} is neither`);
-      return z.NEVER;
-    }),
+    text
+      .split(/[\s,]+/)
+      .filter(Boolean)
+      .map((entry, index) => {
+        const [, scheme = "https", host, username = "oauth2", password] =
+          entryForm.exec(entry) ?? [];
+        const origin = host && URL.parse(`${scheme}://${host}`)?.origin;
+        if (origin && password) return { origin, username, password };
+        context.addIssue(
+          `must list host=token or host=user:token, and entry ${index + 1} is neither`,
+        );
+        return z.NEVER;
+      }),
   )
   .optional();
 
