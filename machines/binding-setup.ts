@@ -253,10 +253,6 @@ export const bindingSetup = setup({
       const at = new Date(turnTime()).toISOString();
       return { eviction: { reason, at, ref, sha, salvaged: context.outcome.salvage?.id } };
     }),
-    dropWorkspace: assign(({ context }) => ({
-      workspace: null,
-      passedOver: null,
-      run: ended(context.run),
-    })),
+    dropWorkspace: assign({ workspace: null, passedOver: null }),
   },
 });

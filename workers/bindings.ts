@@ -208,8 +208,7 @@ export class Bindings {
       });
       if (binding?.workspace) admission.noteAwake(call, resident);
       if (binding?.outcome.failure) throw failureOf(binding);
-      // A layer that vanished while it was being updated leaves the thread with none.
-      return binding?.workspace ? { binding, choice: plan.choice } : undefined;
+      return binding && { binding, choice: plan.choice };
     } finally {
       leave();
     }

@@ -11,9 +11,13 @@ const resource = await berth.onboard(repo.path, {
   commands: { build: "mkdir out && pwd > out/built-at" },
 });
 
+// A boot is most of a test's cost, so tests that only need some attached thread share these.
+const onMain = berth.thread(resource);
+const onFeature = berth.thread(resource);
+
 describe("a first attach", () => {
   test("gives a clean, built checkout with its history and tags", async () => {
-    const thread = berth.thread(resource);
+    const thread = onMain;
     expect(await thread.attach()).toMatchObject({
       workspace: "/workspace",
       ref: "main",
@@ -35,7 +39,7 @@ describe("a first attach", () => {
   });
 
   test("at another commit has the snapshot's build output, and says so", async () => {
-    const thread = berth.thread(resource);
+    const thread = onFeature;
     const attached = await thread.attach({ refHint: "feature" });
     expect(attached).toMatchObject({ ref: "feature", sha: featureSha, built: false });
     expect(await thread.sh("cat feature.txt out/built-at; git status --short --branch")).toBe(
@@ -56,20 +60,19 @@ describe("a first attach", () => {
     },
   );
 
-  test("makes one workspace when it arrives five times at once", async () => {
-    const thread = berth.thread(resource);
-    const answers = await Promise.all(Array.from({ length: 5 }, () => thread.attach()));
-    expect(answers.filter(({ recreated }) => recreated)).toHaveLength(1);
-  });
-
-  test("gives threads that arrive at once a workspace each", async () => {
-    const threads = await Promise.all([1, 2, 3, 4].map(() => berth.attached(resource)));
+  test("gives threads that arrive at once one workspace each, however often they ask", async () => {
+    const threads = [1, 2, 3].map(() => berth.thread(resource));
+    const calls = [...threads, ...Array(4).fill(threads[0])];
+    const answers = await Promise.all(calls.map((thread) => thread.attach()));
+    const made = calls.filter((_, index) => answers[index].recreated);
+    expect(made.map(({ threadKey }) => threadKey).sort()).toEqual(
+      threads.map(({ threadKey }) => threadKey).sort(),
+    );
     await Promise.all(threads.map((thread) => thread.sh(`echo ${thread.threadKey} >> mine`)));
     for (const thread of threads) expect(await thread.sh("cat mine")).toBe(thread.threadKey);
   });
 
   test("is followed by a new spare", async () => {
-    await berth.attached(resource);
     await expect
       .poll(() => berth.client.status({ resource }), { timeout: 20_000 })
       .toMatchObject({ spares: 1 });
@@ -78,7 +81,7 @@ describe("a first attach", () => {
 
 describe("attaching again", () => {
   test("keeps the ref, the workspace and its work", async () => {
-    const thread = berth.thread(resource);
+    const thread = onFeature;
     await thread.attach({ refHint: "feature" });
     await thread.write("note", "mine");
     for (const request of [{}, { refHint: "main", refByDefault: true }, { reuse: true }]) {
@@ -107,13 +110,15 @@ describe("attaching again", () => {
   test.each([{ refHint: "feature" }, { readonly: true }, { runId: "second" }])(
     "with %o starts clean, after salvage",
     async (request) => {
-      const thread = await berth.attached(resource);
-      await thread.write("note", "mine");
+      const thread = onMain;
+      const note = JSON.stringify(request);
+      await thread.attach();
+      await thread.write("note", note);
       const { recreated, salvaged } = await thread.attach(request);
       expect(recreated).toBe(true);
       expect(await thread.sh("git status --short")).toBe("");
       await thread.attach({ restore: salvaged });
-      expect(await thread.sh("cat note")).toBe("mine");
+      expect(await thread.sh("cat note")).toBe(note);
     },
   );
 
@@ -135,7 +140,8 @@ describe("a refused attach", () => {
     [{ restore: "0123456789abcdef", reuse: true }, 400, { code: "bad-request" }],
     [{ restore: "0123456789abcdef" }, 400, { code: "unknown-salvage" }],
   ])("(%o) leaves the workspace as it was", async (request, status, body) => {
-    const thread = await berth.attached(resource);
+    const thread = onMain;
+    await thread.attach();
     await thread.write("note", "mine");
     expect(await berth.call("/attach", { ...thread.call, ...request })).toMatchObject({
       status,
@@ -146,8 +152,8 @@ describe("a refused attach", () => {
 });
 
 test("every call with a lower fence than the thread has seen is refused", async () => {
-  const thread = berth.thread(resource);
-  await thread.attach({ refHint: "main", fence: 1 });
+  const thread = onFeature;
+  await thread.attach({ refHint: "feature", fence: 1 });
   await thread.exec("true", { fence: 3 });
   for (const path of ["/attach", "/exec", "/read", "/write", "/detach"]) {
     const body = { ...thread.call, fence: 2, command: "true", path: "a", content: "" };
@@ -184,9 +190,10 @@ test("a forced detach ends an attach's install", async () => {
 });
 
 test("detach waits for no command: it refuses, or with force ends it", async () => {
-  const thread = await berth.attached(resource);
-  const running = thread.exec("echo early > note; sleep 60").catch((error) => error);
-  await until(() => thread.read("note").catch(() => false));
+  const thread = onMain;
+  await thread.attach();
+  const running = thread.exec("echo early > note; touch began; sleep 60").catch((error) => error);
+  await until(() => thread.read("began").catch(() => false));
   expect(await thread.detach()).toMatchObject({
     released: false,
     reason: expect.stringMatching(/^workspace-busy/),

@@ -52,6 +52,7 @@ export async function attach(client: Client, input: Input<"attach">): Promise<Ou
     noteSalvage(input, toFailure(error).details?.salvaged as string | undefined);
     throw error;
   });
+  if (answer.notice) note(answer.notice);
   noteSalvage(input, answer.salvaged);
   if (answer.installError)
     note(`The work is back, but without its dependencies. ${answer.installError}`);
@@ -64,7 +65,10 @@ async function noteStaleBuild(client: Client, resource: string): Promise<void> {
   if (build) note(`The build output is not of this checkout. Bring it up to date with: ${build}`);
 }
 
-/** Makes the call, attaching only if it must: an attach could move a workspace that is in use. */
+/**
+ * Makes the call, attaching only if it must: an attach could move a workspace that is in use. Work
+ * that a sweep salvaged is restored first, since the call was meant for that work.
+ */
 export async function attachingIfNeeded<Result>(
   client: Client,
   thread: Thread,
@@ -74,8 +78,20 @@ export async function attachingIfNeeded<Result>(
     return await call();
   } catch (error) {
     if (!needs(error, "attach")) throw error;
-    await attach(client, thread);
+    const restore = error.details?.salvaged as string | undefined;
+    if (!restore || !(await restored(client, thread, restore))) await attach(client, thread);
     return call();
+  }
+}
+
+async function restored(client: Client, thread: Thread, restore: string): Promise<boolean> {
+  try {
+    await attach(client, { ...thread, restore });
+    note(`The workspace of ${thread.threadKey} had been removed. Its work is restored.`);
+    return true;
+  } catch (error) {
+    if (toFailure(error).code === "unknown-salvage") return false;
+    throw error;
   }
 }
 

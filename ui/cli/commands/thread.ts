@@ -58,20 +58,27 @@ async function listThreads(repo: string | undefined, flags: CommonFlags): Promis
   } while (after);
 
   const heading = ["REPOSITORY", "THREAD", "STATE", "REF", "COMMIT", "SALVAGED", "UPDATED"];
-  const rows = threads.map(({ resource, threadKey, state, ref, sha, salvaged, updatedAt }) => [
-    resource,
-    threadKey,
-    state,
-    ref,
-    shortSha(sha),
-    salvaged,
-    updatedAt.replace(/\.\d+/, ""),
+  const rows = threads.map((thread) => [
+    thread.resource,
+    thread.threadKey,
+    stateOf(thread),
+    thread.ref,
+    shortSha(thread.sha),
+    thread.salvaged,
+    thread.updatedAt.replace(/\.\d+/, ""),
   ]);
   const none = "No threads yet. Start one with `berth exec <repo> --thread <name> -- <command>`.";
   report(flags, { threads }, rows.length > 0 ? table([heading, ...rows]) : none);
   if (!flags.json && threads.some(({ salvaged }) => salvaged)) {
     note("Restore salvaged work with `berth thread attach <repo> --thread <name> --restore <id>`.");
   }
+}
+
+function stateOf({ state, asleep, evictedWhy }: Output<"threads">["threads"][number]): string {
+  if (asleep) return "asleep";
+  return state === "detached" && evictedWhy && evictedWhy !== "detach"
+    ? `evicted (${evictedWhy})`
+    : state;
 }
 
 async function attachThread(repo: string, flags: AttachFlags): Promise<void> {
