@@ -36,6 +36,10 @@ import type { Salvage, Workspace } from "./repository.ts";
 /** The shortest TTL that a repository can have, so that a sleeping binding never misses a new one. */
 const longestSleepMs = 24 * 60 * 60_000;
 
+/** Each has a time limit of its own, which should come first: it names the cause. */
+const commandsPerAttach = 4;
+const bootMs = 5 * 60_000;
+
 type Change = Partial<BindingContext>;
 
 export function newBinding({ resource, threadKey }: Thread): BindingContext {
@@ -97,7 +101,7 @@ export const bindingSetup = setup({
       ),
     attachDeadline: ({ context }) => {
       const { repository } = attachOf(context).serving ?? present(context.workspace);
-      return repository.provisioningTimeoutMs;
+      return commandsPerAttach * repository.provisioningTimeoutMs + bootMs;
     },
   },
   guards: {

@@ -1,39 +1,17 @@
-import { BerthError, toFailure } from "../actors/index.ts";
-import {
-  type BindingContext,
-  bindingId,
-  reconfigured,
-  type Thread,
-} from "../machines/binding-context.ts";
-import { type Caller, staleFence, unbound } from "../machines/decide-attach.ts";
-import type { OwnBranch, RefChoice } from "../machines/decide-ref.ts";
+import { BerthError } from "../actors/index.ts";
+import { type BindingContext, bindingId, type Thread } from "../machines/binding-context.ts";
+import type { Caller } from "../machines/decide-attach.ts";
+import type { OwnBranch } from "../machines/decide-ref.ts";
 import { present } from "../machines/narrowing.ts";
 import type { Workspace } from "../machines/repository.ts";
-import type { Sandbox } from "../sandbox/contract.ts";
-import type { Admission } from "./threads/admission.ts";
-import type { BindingActors, BindingView } from "./threads/binding-actors.ts";
-import type { Disposables } from "./threads/disposables.ts";
+import { type Attached, attach } from "./threads/attach.ts";
+import type { BindingView } from "./threads/binding-actors.ts";
+import { attachedBinding, beginCall, failureOf, refuseIfStale } from "./threads/checks.ts";
+import { type Errand, enter, type ThreadVisit } from "./threads/enter.ts";
 import type { Lookout } from "./threads/lookout.ts";
-import { missingWorkspace } from "./threads/notice.ts";
 import type { SlotHolder } from "./threads/occupant.ts";
-import { policyOf, type ThreadPorts } from "./threads/options.ts";
-import { type AttachCall, planAttach } from "./threads/plan-attach.ts";
-import type { Slots } from "./threads/slots.ts";
-
-interface Parts extends ThreadPorts {
-  actors: BindingActors;
-  slots: Slots;
-  admission: Admission;
-  lookout: Lookout;
-  disposables: Disposables;
-}
-
-/** A call's use of its thread's sandbox and slot. */
-export interface ThreadVisit {
-  sandbox: Sandbox;
-  /** A command that may still run keeps the slot until it ends. */
-  leave(options?: { mayStillRun: boolean }): void;
-}
+import type { Parts } from "./threads/parts.ts";
+import type { AttachCall } from "./threads/plan-attach.ts";
 
 export type DetachCall = Thread & Caller & { force?: boolean; pushed?: OwnBranch[] };
 
@@ -49,61 +27,21 @@ export class Bindings {
     this.lookout = parts.lookout;
   }
 
-  async attach(call: AttachCall): Promise<{ binding: BindingContext; choice: RefChoice | null }> {
-    await this.#begin(call);
-    return this.#inLine(call, async () => {
-      for (;;) {
-        const attached = await this.#tryAttach(call);
-        if (attached) return attached;
-      }
-    });
+  async attach(call: AttachCall): Promise<Attached> {
+    await beginCall(this.#parts, call);
+    return this.#inLine(call, () => attach(this.#parts, call));
   }
 
-  /** The way into a thread's sandbox. While the sandbox is awake, this commits nothing. */
-  async enter(call: Thread & Caller, why: "command" | "file"): Promise<ThreadVisit> {
-    const { actors, admission, residents, runner } = this.#parts;
-    await this.#begin(call);
-    for (;;) {
-      const { resident } = await this.#attached(call);
-      const leaveSlot = await admission.take(call, resident, why);
-      let view: BindingView | undefined;
-      try {
-        if (why === "command") await admission.admitCommand();
-        const repository = await residents.repository(call.resource);
-        // Read again, since anything may have happened during the wait for the slot.
-        view = await actors.get(call);
-        if (!view?.tags.includes("awake")) view = await actors.send(call, { type: "wake" });
-        if (view) {
-          refuseIfStale(view.context, call);
-          const workspace = reconfigured(present(view.context.workspace), repository);
-          const { sandbox, leave } = await runner.gate.enter(workspace);
-          admission.noteAwake(call, resident);
-          return {
-            sandbox,
-            leave(options) {
-              leave();
-              if (options?.mayStillRun) void admission.leaveAfterCommands(workspace, leaveSlot);
-              else leaveSlot();
-            },
-          };
-        }
-        leaveSlot();
-      } catch (error) {
-        leaveSlot();
-        const { code } = toFailure(error);
-        if (code === "workspace-lost") await this.#present(call);
-        // A removal closed the gate. When it has ended, the binding says how.
-        const isOvertaken = code === "not-attached" || code === "workspace-lost";
-        if (!isOvertaken || (await actors.get(call))?.seq === view?.seq) throw error;
-      }
-    }
+  async enter(call: Thread & Caller, errand: Errand): Promise<ThreadVisit> {
+    await beginCall(this.#parts, call);
+    return enter(this.#parts, call, errand);
   }
 
   /** `released` is false if the thread had no workspace. Throws if it keeps the one that it has. */
   async detach(call: DetachCall): Promise<{ released: boolean; binding?: BindingContext }> {
     const { actors } = this.#parts;
     const { force = false, runId, pushed = [] } = call;
-    await this.#begin(call);
+    await beginCall(this.#parts, call);
     if (force) await this.#interrupt(call, runId);
     return this.#inLine(call, async () => {
       for (;;) {
@@ -126,14 +64,15 @@ export class Bindings {
   ): Promise<number> {
     const { actors, admission } = this.#parts;
     const { runId, remainingMs } = call;
-    await this.#begin(call);
+    await beginCall(this.#parts, call);
     for (;;) {
-      const { resident, run } = await this.#attached(call);
+      const { resident, run } = await attachedBinding(this.#parts, call);
       if (run && run.id !== runId) {
         const message = `This thread's run is ${run.id}, not ${runId}. Attach with that runId first.`;
         throw new BerthError("stale-run", message);
       }
-      const leave = remainingMs > 0 ? await admission.take(call, resident, "run") : undefined;
+      const leave =
+        remainingMs > 0 ? await admission.take(call, present(resident), "run") : undefined;
       const view = await actors.send(call, { type: "deadline", runId, remainingMs }).finally(leave);
       if (view) return present(view.context.run?.endsAt);
     }
@@ -184,63 +123,6 @@ export class Bindings {
     return this.#parts.disposables.with(resource, ref, use);
   }
 
-  /** Undefined if a sweep changed the binding while the attach was prepared. */
-  async #tryAttach(
-    call: AttachCall,
-  ): Promise<{ binding: BindingContext; choice: RefChoice | null } | undefined> {
-    const { actors, admission, residents, options, newId } = this.#parts;
-    const bound = await this.#present(call);
-    const { makesWorkspace, ...plan } = await planAttach(this.#parts, call, bound);
-    const placed = bound?.resident ?? null;
-    const { resident, leave } = makesWorkspace
-      ? await admission.place(call, placed, "attach")
-      : { resident: present(placed), leave: await admission.take(call, present(placed), "attach") };
-    try {
-      const repository = await residents.repository(call.resource);
-      if (makesWorkspace) await admission.admitWorkspace(repository);
-      const binding = await actors.ask(call, {
-        type: "attach",
-        id: newId(),
-        found: bound?.workspace?.id ?? null,
-        ...plan,
-        resident,
-        policy: policyOf(options, repository),
-      });
-      if (binding?.workspace) admission.noteAwake(call, resident);
-      if (binding?.outcome.failure) throw failureOf(binding);
-      return binding && { binding, choice: plan.choice };
-    } finally {
-      leave();
-    }
-  }
-
-  /** What each call does first. A higher fence goes on record, whatever becomes of its call. */
-  async #begin(call: Thread & Caller): Promise<void> {
-    const { actors, residents } = this.#parts;
-    const { resource, fence, runId } = call;
-    await residents.repository(resource);
-    residents.noteUse(resource);
-    if (fence === undefined) return;
-    const bound = (await actors.get(call))?.context;
-    refuseIfStale(bound, call);
-    if (fence !== bound?.fence) await actors.send(call, { type: "fence", fence, runId });
-  }
-
-  /** The settled binding, once it has learnt of any loss of its layer. */
-  async #present(thread: Thread): Promise<BindingContext | undefined> {
-    const { actors, runner } = this.#parts;
-    const binding = (await actors.settled(thread))?.context;
-    if (!binding?.workspace || !runner.gate.isLost(binding.workspace)) return binding;
-    await actors.evict(thread, binding.workspace, { cause: "lost" });
-    return (await actors.settled(thread))?.context;
-  }
-
-  async #attached(thread: Thread): Promise<BindingContext & { resident: number }> {
-    const binding = (await this.#parts.actors.settled(thread))?.context;
-    if (!binding?.workspace) throw missingWorkspace(binding);
-    return { ...binding, resident: present(binding.resident) };
-  }
-
   /** A run that is over cannot end its successor's attach. */
   async #interrupt(thread: Thread, runId?: string): Promise<void> {
     const { actors } = this.#parts;
@@ -259,16 +141,4 @@ export class Bindings {
     this.#lines.set(id, last);
     return result;
   }
-}
-
-function refuseIfStale(binding: BindingContext | undefined, caller: Caller): void {
-  const stale = staleFence(binding ?? unbound, caller);
-  if (stale) throw BerthError.from(stale);
-}
-
-function failureOf({ outcome: { failure, salvage } }: BindingContext): BerthError {
-  const { code, message, details } = present(failure);
-  return new BerthError(code, message, {
-    details: { ...details, ...(salvage && { salvaged: salvage.id }) },
-  });
 }

@@ -96,7 +96,10 @@ test("left alone, sandboxes stop and clean workspaces go, but not under a backgr
     await soon(() => rowOf(thread)).toMatchObject({ evicted: true, evictedWhy: "idle" });
   }
   await until(async () => {
-    const { context, tags } = await berth.client.actor({ machine: "binding", id: `${resource} test:bob` });
+    const { context, tags } = await berth.client.actor({
+      machine: "binding",
+      id: `${resource} test:bob`,
+    });
     return context.holdsWork && tags.includes("asleep");
   });
   expect(readdirSync(join(berth.data, "layers"))).toHaveLength(2);

@@ -20,7 +20,10 @@ const backdate = ({ threadKey }, days) => debug("backdate-thread", { threadKey, 
 const byThread = ({ threads }) => Object.fromEntries(threads.map((row) => [row.threadKey, row]));
 
 async function layerOf({ threadKey }) {
-  const { context } = await berth.client.actor({ machine: "binding", id: `${resource} ${threadKey}` });
+  const { context } = await berth.client.actor({
+    machine: "binding",
+    id: `${resource} ${threadKey}`,
+  });
   return realpathSync(join(berth.data, "workspaces", context.workspace.id));
 }
 
@@ -73,7 +76,9 @@ test("a sweep takes a clean workspace after an hour, and one with work after its
   expect(byThread(await debug("threads"))).toMatchObject({
     "test:dirty": { evicted: true, ref: "main", salvaged },
   });
-  const error = expect.stringContaining(`it was idle. Its work was saved: attach with restore: "${salvaged}"`);
+  const error = expect.stringContaining(
+    `it was idle. Its work was saved: attach with restore: "${salvaged}"`,
+  );
   expect(await berth.call("/read", { ...dirty.call, path: "note" })).toMatchObject({
     status: 409,
     body: { needs: "attach", salvaged, error },
@@ -130,7 +135,9 @@ test("an attach that finds the disk full evicts an idle workspace, but none in u
   await expect(clean.attach({})).rejects.toMatchObject({ code: "disk-pressure" });
   await backdate(dirty, 0.01);
   expect(await clean.attach({})).toMatchObject({ recreated: true, evicted: { reason: "lost" } });
-  expect(byThread(await debug("threads"))["test:dirty"]).toMatchObject({ evictedWhy: "disk-pressure" });
+  expect(byThread(await debug("threads"))["test:dirty"]).toMatchObject({
+    evictedWhy: "disk-pressure",
+  });
 });
 
 test("a workspace is reached while its resident is down, and is safe from a purge", async () => {

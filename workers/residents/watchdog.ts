@@ -2,7 +2,7 @@ import { toFailure } from "../../actors/error.ts";
 import { faultOf } from "../../machines/resident/healing.ts";
 import type { Runner } from "../runner/index.ts";
 import type { Fleet } from "../steps/fleet.ts";
-import type { UpkeepRow } from "../threads/upkeep.ts";
+import type { UpkeepRow } from "../threads/upkeep/index.ts";
 import type { ResidentView } from "./view.ts";
 
 /** Each pass is kept in the registry's snapshot. */

@@ -1,10 +1,14 @@
 import { existsSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { BerthError } from "../../actors/error.ts";
 import type { Activity } from "../../machines/decide-removal.ts";
 import type { Workspace } from "../../machines/repository.ts";
 import type { Sandbox } from "../../sandbox/contract.ts";
 import { layerPaths } from "../../sandbox/layer.ts";
 import { type Host, specOver } from "./host.ts";
+
+/** A sandbox that takes longer to say what runs in it may be hung. */
+const answerMs = 10_000;
 
 /** A call's use of a workspace's sandbox. */
 export interface Visit {
@@ -72,12 +76,12 @@ export class WorkspaceGate {
   async activity(workspace: Workspace): Promise<Activity> {
     if (this.#isVisited(workspace)) return "busy";
     const layer = this.#host.claims.layerOf(workspace.id);
-    try {
+    const ask = async (): Promise<Activity> => {
       if (!layer || (await this.#host.sandboxes.isQuiet(layer))) return "quiet";
       return (await this.isBusy(workspace)) ? "busy" : "background";
-    } catch {
-      return "unknown";
-    }
+    };
+    const silence = sleep(answerMs, "unknown" as const, { ref: false });
+    return Promise.race([ask(), silence]).catch(() => "unknown");
   }
 
   isLost(workspace: Workspace): boolean {

@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
 import { readdir } from "node:fs/promises";
-import { setTimeout as sleep } from "node:timers/promises";
 import { BerthError, toFailure } from "../../actors/error.ts";
 import type { Move, Moved } from "../../machines/binding-context.ts";
 import type { Release } from "../../machines/binding-steps.ts";
@@ -15,9 +14,6 @@ import type { WorkspaceGate } from "./workspace-gate.ts";
 
 /** Each salvage boots a sandbox and reads a whole checkout. */
 const salvagesAtOnce = 2;
-
-/** A sandbox that takes longer to say what runs in it counts as busy. */
-const answerMs = 10_000;
 
 /** Makes, moves, salvages and removes workspaces. Each method is one step of a binding. */
 export class Workspaces {
@@ -86,8 +82,8 @@ export class Workspaces {
     const { workspace, threadKey, force, ifClean } = release;
     this.#gate.close(workspace);
     try {
-      const silence = sleep(answerMs, true, { ref: false });
-      const isBusy = await Promise.race([this.#gate.isBusy(workspace).catch(() => true), silence]);
+      const activity = await this.#gate.activity(workspace);
+      const isBusy = activity === "busy" || activity === "unknown";
       if (!force && isBusy) throw BerthError.from(stillRunning);
       // Not the step's own key: after a stop there is no command to join.
       const open = (): Promise<Checkout> => this.#open(workspace, { ...job, key: randomUUID() });

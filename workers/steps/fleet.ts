@@ -1,6 +1,6 @@
 import type { Bindings } from "../bindings.ts";
 import type { Residents } from "../residents/residents.ts";
-import type { Upkeep } from "../threads/upkeep.ts";
+import type { Upkeep } from "../threads/upkeep/index.ts";
 
 /** The calls on Berth's own actors. Steps get it as a promise, since actors open only with steps. */
 export interface Fleet {

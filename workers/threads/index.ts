@@ -6,7 +6,7 @@ import { Disposables } from "./disposables.ts";
 import { Lookout } from "./lookout.ts";
 import type { ThreadPorts } from "./options.ts";
 import { Slots } from "./slots.ts";
-import { Upkeep } from "./upkeep.ts";
+import { Upkeep } from "./upkeep/index.ts";
 
 export type { ThreadOptions } from "./options.ts";
 
@@ -17,14 +17,12 @@ export function openThreads(
 ): { bindings: Bindings; upkeep: Upkeep } {
   const slots = new Slots(ports.options, ports.clock);
   const actors = new BindingActors(runtime, slots);
-  const admission = new Admission(ports, actors, slots, (repository) => upkeep.relieve(repository));
+  const admission = new Admission(ports, actors, slots, ({ resource }) => upkeep.relieve(resource));
   const lookout = new Lookout(ports, slots, () => admission.recovered());
   const disposables = new Disposables(ports, admission);
-  const upkeep: Upkeep = new Upkeep(ports, actors, lookout, disposables);
+  const parts = { ...ports, actors, slots, admission, lookout, disposables };
+  const upkeep: Upkeep = new Upkeep(parts);
   // Both are tried again: by the next call, and by the next audit.
   void Promise.allSettled([admission.recovered(), disposables.sweep()]);
-  return {
-    bindings: new Bindings({ ...ports, actors, slots, admission, lookout, disposables }),
-    upkeep,
-  };
+  return { bindings: new Bindings(parts), upkeep };
 }

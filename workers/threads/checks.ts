@@ -1,0 +1,51 @@
+import { BerthError } from "../../actors/error.ts";
+import type { BindingContext, Thread } from "../../machines/binding-context.ts";
+import { type Caller, staleFence, unbound } from "../../machines/decide-attach.ts";
+import { present } from "../../machines/narrowing.ts";
+import { missingWorkspace } from "./notice.ts";
+import type { Parts } from "./parts.ts";
+
+/** What each call does first. A higher fence goes on record, whatever becomes of its call. */
+export async function beginCall(
+  { actors, residents }: Parts,
+  call: Thread & Caller,
+): Promise<void> {
+  const { resource, fence, runId } = call;
+  await residents.repository(resource);
+  residents.noteUse(resource);
+  if (fence === undefined) return;
+  const bound = (await actors.get(call))?.context;
+  refuseIfStale(bound, call);
+  if (fence !== bound?.fence) await actors.send(call, { type: "fence", fence, runId });
+}
+
+export function refuseIfStale(binding: BindingContext | undefined, caller: Caller): void {
+  const stale = staleFence(binding ?? unbound, caller);
+  if (stale) throw BerthError.from(stale);
+}
+
+/** The settled binding, once it has learnt of any loss of its layer. */
+export async function checkedBinding(
+  { actors, runner }: Parts,
+  thread: Thread,
+): Promise<BindingContext | undefined> {
+  const binding = (await actors.settled(thread))?.context;
+  if (!binding?.workspace || !runner.gate.isLost(binding.workspace)) return binding;
+  await actors.evict(thread, binding.workspace, { cause: "lost" });
+  return (await actors.settled(thread))?.context;
+}
+
+/** The settled binding of a thread that has a workspace. */
+export async function attachedBinding({ actors }: Parts, thread: Thread): Promise<BindingContext> {
+  const binding = (await actors.settled(thread))?.context;
+  if (!binding?.workspace) throw missingWorkspace(binding);
+  return binding;
+}
+
+/** The error of a binding's latest call, which names any work that the call salvaged. */
+export function failureOf({ outcome: { failure, salvage } }: BindingContext): BerthError {
+  const { code, message, details } = present(failure);
+  return new BerthError(code, message, {
+    details: { ...details, ...(salvage && { salvaged: salvage.id }) },
+  });
+}
