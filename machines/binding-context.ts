@@ -1,5 +1,5 @@
 import type { Failure } from "../actors/error.ts";
-import type { AttachRequest, Bound } from "./decide-attach.ts";
+import { type AttachRequest, type Bound, unbound } from "./decide-attach.ts";
 import type { OwnBranch, RefChoice } from "./decide-ref.ts";
 import type { Policy, Removal, Sighting, Tenancy } from "./decide-removal.ts";
 import type { Urgency } from "./decide-stop.ts";
@@ -107,6 +107,28 @@ export type Moved = Tip & { recipe: Recipe };
 
 export function bindingId(resource: string, threadKey: string): string {
   return `${resource} ${threadKey}`;
+}
+
+export function newBinding({ resource, threadKey }: Thread): BindingContext {
+  return {
+    resource,
+    threadKey,
+    ...unbound,
+    resident: null,
+    usedAt: 0,
+    backdatedMs: 0,
+    holdsWork: false,
+    isAbandoned: false,
+    // The first attach brings the real one.
+    policy: { sandboxIdleMs: 0, backgroundIdleMs: 0, cleanIdleMs: 0, ttlMs: 0, retryMs: 0 },
+    call: null,
+    sighting: null,
+    outcome: {},
+    salvaged: null,
+    eviction: null,
+    retryAt: 0,
+    passedOver: null,
+  };
 }
 
 /** A workspace as it is claimed: the snapshot, and nothing more. */

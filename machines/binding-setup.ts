@@ -7,6 +7,7 @@ import {
   isNews,
   type Moved,
   needsInstall,
+  newBinding,
   newWorkspace,
   type Thread,
 } from "./binding-context.ts";
@@ -18,7 +19,6 @@ import {
   removalOf,
   verdictOf,
 } from "./binding-steps.ts";
-import { unbound } from "./decide-attach.ts";
 import { withPushed } from "./decide-ref.ts";
 import {
   holdsWork,
@@ -41,28 +41,6 @@ const commandsPerAttach = 4;
 const bootMs = 5 * 60_000;
 
 type Change = Partial<BindingContext>;
-
-export function newBinding({ resource, threadKey }: Thread): BindingContext {
-  return {
-    resource,
-    threadKey,
-    ...unbound,
-    resident: null,
-    usedAt: 0,
-    backdatedMs: 0,
-    holdsWork: false,
-    isAbandoned: false,
-    // The first attach brings the real one.
-    policy: { sandboxIdleMs: 0, backgroundIdleMs: 0, cleanIdleMs: 0, ttlMs: 0, retryMs: 0 },
-    call: null,
-    sighting: null,
-    outcome: {},
-    salvaged: null,
-    eviction: null,
-    retryAt: 0,
-    passedOver: null,
-  };
-}
 
 function changed(context: BindingContext, change: Partial<Workspace>): Change {
   return { workspace: { ...present(context.workspace), ...change } };

@@ -1,6 +1,7 @@
 import { attached, onAttach } from "./binding-attached.ts";
 import { creating, updating } from "./binding-attaching.ts";
-import { bindingSetup, newBinding } from "./binding-setup.ts";
+import { newBinding } from "./binding-context.ts";
+import { bindingSetup } from "./binding-setup.ts";
 import { inputs } from "./binding-steps.ts";
 
 /**

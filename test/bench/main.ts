@@ -7,6 +7,7 @@ const benchmarks = {
   attach: () => import("./attach.ts"),
   burst: () => import("./burst.ts"),
   exec: () => import("./exec.ts"),
+  idle: () => import("./idle.ts"),
   events: () => import("./events.ts"),
   scale: () => import("./scale.ts"),
 };
@@ -19,21 +20,35 @@ const { values: flags, positionals } = parseArgs({
     help: { type: "boolean" },
     alone: { type: "boolean", default: false },
     seconds: { type: "string", default: "10" },
+    threads: { type: "string", default: "1000" },
   },
 });
 const names = positionals.length > 0 ? positionals : Object.keys(benchmarks);
-const options = { alone: flags.alone, seconds: Number(flags.seconds) };
+const options = {
+  alone: flags.alone,
+  seconds: Number(flags.seconds),
+  threads: Number(flags.threads),
+};
 if (
   flags.help ||
   !(options.seconds > 0) ||
+  !(Number.isInteger(options.threads) && options.threads > 0) ||
   names.some((name) => !Object.hasOwn(benchmarks, name))
 ) {
-  const choices = ["--json", "--check", "--alone", "--seconds N", ...Object.keys(benchmarks)];
+  const choices = [
+    "--json",
+    "--check",
+    "--alone",
+    "--seconds N",
+    "--threads N",
+    ...Object.keys(benchmarks),
+  ];
   note(`Usage: npm run bench -- [${choices.join("] [")}]`);
   note("With --check, a missed target makes the exit code 1.");
   note(
     "With --alone, events leaves Restate out. --seconds is the length of each load, 10 by default.",
   );
+  note("--threads is how many threads idle binds, 1000 by default.");
   process.exit(flags.help ? 0 : 2);
 }
 

@@ -12,6 +12,8 @@ export interface Row {
 export interface Options {
   /** How long each load is measured. */
   seconds: number;
+  /** How many idle threads are bound. */
+  threads: number;
   /** Leaves Restate out. */
   alone: boolean;
 }

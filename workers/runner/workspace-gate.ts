@@ -40,7 +40,9 @@ export class WorkspaceGate {
     const leave = (): void => void this.#visits.delete(visit);
     this.#visits.add(visit);
     try {
-      return { sandbox: await this.wake(workspace), leave };
+      const sandbox = await this.wake(workspace);
+      if (this.#closed.has(workspace.id)) throw notAttached();
+      return { sandbox, leave };
     } catch (error) {
       leave();
       throw error;
@@ -49,10 +51,10 @@ export class WorkspaceGate {
 
   /** The sandbox, for Berth's own steps: they pass a closed gate. */
   async wake(workspace: Workspace): Promise<Sandbox> {
+    await this.#host.trees.restoreMissing(workspace.repository, workspace.lowers);
     const layer = this.#layerOf(workspace);
     // A boot would make the missing folders, and the thread would never learn of its loss.
     if (!layer) throw new BerthError("workspace-lost", "Its layer is no longer on the disk.");
-    await this.#host.trees.restoreMissing(workspace.repository, workspace.lowers);
     const spec = specOver(this.#host, workspace.repository, workspace);
     return this.#host.sandboxes.wake({ layer, ...spec });
   }
