@@ -11,46 +11,6 @@ export type { RootFiles };
 /** The files that detection looks at, by their path from a repository's root. */
 export const detectedFiles = [...nodeFiles, ...pythonFiles, ...cargoFiles, ...goFiles];
 
-const installInputs = new Set([
-  ...detectedFiles,
-  ...[".npmrc", ".yarnrc", ".yarnrc.yml", ".pnpmfile.cjs", "pnpm-workspace.yaml", "bunfig.toml"],
-  ...[
-    "uv.toml",
-    ".python-version",
-    "rust-toolchain",
-    "rust-toolchain.toml",
-    "go.sum",
-    "go.work.sum",
-  ],
-  // An admin's own install command may read these.
-  ...[
-    "poetry.lock",
-    "Pipfile",
-    "Pipfile.lock",
-    "Gemfile",
-    "Gemfile.lock",
-    "composer.json",
-    "composer.lock",
-  ],
-]);
-
-const installPaths = [
-  /(^|\/)(patches|\.yarn)\//,
-  /(requirements|constraints)[^/]*\.(txt|in)$/,
-  /(^|\/)requirements\/.*\.(txt|in)$/,
-  /(^|\/)\.cargo\/config(\.toml)?$/,
-];
-
-/** Whether a change to this tracked file can change what an install gives. */
-export function decidesInstall(path: string): boolean {
-  const name = path.slice(path.lastIndexOf("/") + 1);
-  return (
-    installInputs.has(path) ||
-    installInputs.has(name) ||
-    installPaths.some((pattern) => pattern.test(path))
-  );
-}
-
 /**
  * The commands for a commit: what an admin set, and for the rest what its files call for. Each
  * ecosystem whose `programs` the sandbox has adds its part to each command.

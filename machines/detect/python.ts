@@ -72,19 +72,24 @@ export function detectPython(files: RootFiles, programs: readonly string[]): Det
   const isPackage =
     files["setup.py"] !== undefined ||
     (pyproject["build-system"] !== undefined && tool?.poetry?.["package-mode"] !== false);
-  const wanted = [
+  const dependencies = [
     ...requirements.map((name) => `-r ${name}`),
-    ...(isPackage ? [extras.length > 0 ? `-e '.[${extras.join()}]'` : "-e ."] : []),
-    ...[...(isPackage ? [] : own), ...grouped].map(quote),
+    ...[...own, ...grouped].map(quote),
   ];
-  if (wanted.length === 0) return undefined;
-  // pip removes nothing, so it starts from an empty environment.
-  const installer = hasPip ? "pip install" : `uv venv ${venv} && uv pip install`;
+  // Apart from the package itself, so that they can be shared between commits.
+  const batches = [
+    ...(dependencies.length > 0 ? [dependencies.join(" ")] : []),
+    ...(isPackage ? [extras.length > 0 ? `-e '.[${extras.join()}]'` : "-e ."] : []),
+  ];
+  if (batches.length === 0) return undefined;
+  const install = [
+    // pip removes nothing, so it starts from an empty environment.
+    `rm -rf ${venv}`,
+    ...(hasPip ? [] : [`uv venv ${venv}`]),
+    ...batches.map((batch) => `${hasPip ? "pip" : "uv pip"} install ${batch}`),
+  ];
   const named = [...own, ...grouped, ...requirements.map((name) => files[name])];
-  return detection(
-    `rm -rf ${venv} && ${installer} ${wanted.join(" ")}`,
-    namesPytest(named.join("\n")),
-  );
+  return detection(install.join(" && "), namesPytest(named.join("\n")));
 }
 
 function detection(install: string, hasPytest: boolean, more: string[] = []): Detection {

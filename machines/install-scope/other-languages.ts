@@ -19,15 +19,17 @@ const plain = (command: string): Pick<Part, "command" | "completion" | "lacks"> 
 
 /** The set holds what the project depends on. A project that is a package is built from its sources. */
 export function uvPart(command: string, commit: Commit): Part | undefined {
-  if (!/^uv sync( --(frozen|locked|all-[a-z]+|no-dev|quiet))*$/.test(command)) return undefined;
+  const sync =
+    /^uv sync( --(frozen|locked|upgrade|all-[a-z]+|no-dev|quiet|(extra|group) [\w-]+))*$/;
+  if (!sync.test(command)) return undefined;
   const project = ["pyproject.toml", "uv.toml"].map((path) => commit.texts.get(path)).join("\n");
   const isPackage = /build-system|\bpackage *= *true/.test(project) || tracks(commit, "setup.py");
   return {
     reads: (path) => ["pyproject.toml", "uv.lock", "uv.toml", ".python-version"].includes(path),
     command: `${command} --no-install-project`,
-    completion: command,
+    completion: command.replace(" --upgrade", ""),
     lacks: isPackage ? "from-sources" : "nothing",
-    isLocked: tracks(commit, "uv.lock"),
+    isLocked: tracks(commit, "uv.lock") && !command.includes("--upgrade"),
     needsCommit:
       /\bworkspace\b|\bpath *=|file:|find-links|\bflat\b/.test(project) ||
       (/\bdynamic *=/.test(project) && !command.includes("--frozen")),
@@ -35,15 +37,27 @@ export function uvPart(command: string, commit: Commit): Part | undefined {
 }
 
 export function pipPart(command: string, commit: Commit): Part | undefined {
-  if (/^(python3? -m venv|uv venv)( --?[a-z-]+)*( [\w./-]+)?$/.test(command)) {
+  if (
+    /^(python3? -m venv|uv venv)( --?[a-z-]+)*( [\w./-]+)?$|^rm -rf \.git\/berth\/venv$/.test(
+      command,
+    )
+  ) {
     const reads = (path: string): boolean =>
       [".python-version", "uv.toml", "pyproject.toml"].includes(path);
     return { ...plain(command), completion: "true", reads, isLocked: true, needsCommit: false };
   }
-  const install =
-    /^(?:uv pip|[\w./-]*pip3?|[\w./-]*python3? -m pip) install((?: --quiet| -q| -r [\w./-]+)+)$/;
-  const named = install.exec(command)?.[1]?.match(/(?<=-r )\S+/g);
-  if (!named) return undefined;
+  const install = /^(?:uv pip|[\w./-]*pip3?|[\w./-]*python3? -m pip) install( .*)$/;
+  const options = install.exec(command)?.[1] ?? "";
+  // The project itself is built from its sources, on top of the set.
+  if (/^ -e (\.|'\.\[[\w,]+\]')$/.test(options)) {
+    const part = { command: "true", completion: command, lacks: "from-sources" } as const;
+    return { ...part, reads: () => false, isLocked: true, needsCommit: false };
+  }
+  // A quoted word is a requirement, unless it could be a path.
+  const quoted = / '\w(?:[^'/@]|'\\'')*'/g;
+  if (options === "" || !/^( --quiet| -q| -r [\w./-]+)*$/.test(options.replace(quoted, "")))
+    return undefined;
+  const named = options.match(/(?<= -r )\S+/g) ?? [];
   const lines = [...commit.texts]
     .filter(([path]) => requirementsFile.test(path))
     .flatMap(([, text]) => text.split("\n"))
@@ -55,7 +69,7 @@ export function pipPart(command: string, commit: Commit): Part | undefined {
     ...plain(command),
     reads: (path) => requirementsFile.test(path),
     // Without hashes, nothing says that what the packages depend on is listed too.
-    isLocked: lines.some((line) => line.includes("--hash=")),
+    isLocked: !options.includes("'") && lines.some((line) => line.includes("--hash=")),
     needsCommit:
       ![...named, ...included].every((path) => requirementsFile.test(path)) ||
       // A path, an option or an archive, where a package's name was due.
@@ -67,7 +81,8 @@ export function pipPart(command: string, commit: Commit): Part | undefined {
 
 /** Cargo refuses a manifest whose targets have no files, but reads none of them. */
 export function cargoPart(command: string, commit: Commit): Part | undefined {
-  if (!/^cargo fetch( --(locked|quiet))*$/.test(command)) return undefined;
+  if (!/^cargo (fetch|generate-lockfile)( --(locked|quiet))*$/.test(command)) return undefined;
+  const resolves = command.includes("generate-lockfile");
   const isVendored = [...commit.texts].some(
     ([path, text]) => path.includes(".cargo/") && /directory|local-registry|include/.test(text),
   );
@@ -77,7 +92,8 @@ export function cargoPart(command: string, commit: Commit): Part | undefined {
       /^(Cargo\.(toml|lock)|rust-toolchain(\.toml)?)$/.test(nameOf(path)) ||
       path.startsWith(".cargo/"),
     expects: (path) => path.endsWith(".rs"),
-    isLocked: tracks(commit, "Cargo.lock"),
+    ...(resolves && { completion: "true" }),
+    isLocked: tracks(commit, "Cargo.lock") && !resolves,
     needsCommit: isVendored || hasSubmodules(commit),
   };
 }

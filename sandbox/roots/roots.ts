@@ -28,6 +28,8 @@ export interface RootsOptions {
 interface Built {
   root: RootFileSystem;
   stamp: string;
+  /** A folder's fingerprint, if it was taken. */
+  content: string | undefined;
   usedAt: number;
 }
 
@@ -58,8 +60,7 @@ export class Roots {
   }
 
   async toolchain(name: string | null): Promise<Toolchain> {
-    const { root, digest, folder, source } = await this.#resolve(name, true);
-    const content = folder ? await fingerprintFolder(folder) : digest;
+    const { root, digest, source, content = digest } = await this.#resolve(name, true);
     return {
       rootFileSystem: digest ? `${source}@sha256:${digest}` : name,
       fingerprint: hash("sha256", JSON.stringify([content, root.identity.map(stampOf)])),
@@ -85,20 +86,28 @@ export class Roots {
   async #resolve(
     name: string | null,
     isFresh = false,
-  ): Promise<{ root: RootFileSystem; source?: string; digest?: string; folder?: string }> {
+  ): Promise<{ root: RootFileSystem; source?: string; digest?: string; content?: string }> {
     const { env, folder: state } = this.#options;
     if (name === null) {
       const root = this.#known(hostKey);
       return { root: root ?? this.#build(hostKey, this.#planHost(await findHostPrograms(env))) };
     }
     const [, source = name, pinned] = /^(.*)@sha256:([0-9a-f]{64})$/s.exec(name) ?? [];
-    const build = async (folder: string, variables = {}): Promise<RootFileSystem> =>
-      this.#build(folder, await planOwnRoot(folder, variables, this.#own));
+    const build = async (
+      folder: string,
+      variables: Record<string, string>,
+      content?: string,
+    ): Promise<RootFileSystem> =>
+      this.#build(folder, await planOwnRoot(folder, variables, this.#own), content);
     try {
       if (!isAbsolute(source)) throw badRoot("it is not an absolute path on the server");
       if (!pinned && statSync(source).isDirectory()) {
         const folder = checkFolder(source, dirname(state), homeOf(env));
-        return { folder, root: (!isFresh && this.#known(folder)) || (await build(folder)) };
+        const content = isFresh ? await fingerprintFolder(folder) : undefined;
+        return {
+          content,
+          root: this.#known(folder, content) ?? (await build(folder, {}, content)),
+        };
       }
       const { digest, folder, env: variables } = await this.images.open(source, pinned);
       return { source, digest, root: this.#known(folder) ?? (await build(folder, variables)) };
@@ -116,16 +125,17 @@ export class Roots {
   }
 
   /** A root is planned again once a part of it has been replaced, as by an upgrade. */
-  #known(key: string): RootFileSystem | undefined {
+  #known(key: string, content?: string): RootFileSystem | undefined {
     const built = this.#built.get(key);
     if (!built || built.stamp !== stampOfRoot(built.root)) return undefined;
+    if (content !== undefined && content !== built.content) return undefined;
     built.usedAt = Date.now();
     return built.root;
   }
 
-  #build(key: string, plan: RootPlan): RootFileSystem {
+  #build(key: string, plan: RootPlan, content?: string): RootFileSystem {
     const root = buildRoot(plan, this.#own, this.#trees);
-    this.#built.set(key, { root, stamp: stampOfRoot(root), usedAt: Date.now() });
+    this.#built.set(key, { root, content, stamp: stampOfRoot(root), usedAt: Date.now() });
     return root;
   }
 }

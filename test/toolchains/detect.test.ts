@@ -1,5 +1,6 @@
 import { expect, it } from "vitest";
-import { decidesInstall, detectCommands, detectedFiles } from "#berth/machines/detect-commands";
+import { detectCommands } from "#berth/machines/detect-commands";
+import { scopeInstall } from "#berth/machines/install-scope/index";
 
 const everything = ["node", "npm", "python", "pip", "uv", "cargo", "go"];
 const without = (...names: string[]) => everything.filter((name) => !names.includes(name));
@@ -16,6 +17,8 @@ optional-dependencies = { test = ["PyTest>=8"], docs = ["sphinx"] }
 dev = [{ include-group = "lint" }]
 lint = ["ruff", { include-group = "dev" }]
 `;
+
+const requirements = `'a>=1; os_name == '\\''posix'\\''' 'PyTest>=8' 'ruff'`;
 
 it.each([
   [
@@ -34,19 +37,19 @@ it.each([
     "uv.lock without uv",
     { "pyproject.toml": project, "uv.lock": "" },
     without("uv"),
-    `${fresh} pip install 'a>=1; os_name == '\\''posix'\\''' 'PyTest>=8' 'ruff'`,
+    `${fresh} pip install ${requirements}`,
   ],
   [
     "a package",
     { "pyproject.toml": `${project}[build-system]` },
     everything,
-    `${fresh} pip install -e '.[test]' 'ruff'`,
+    `${fresh} pip install ${requirements} && pip install -e '.[test]'`,
   ],
   [
     "requirements files",
     { "setup.py": "", "requirements.txt": "", "requirements/dev.txt": "" },
     everything,
-    `${fresh} pip install -r requirements.txt -r requirements/dev.txt -e .`,
+    `${fresh} pip install -r requirements.txt -r requirements/dev.txt && pip install -e .`,
   ],
   [
     "a Python without pip",
@@ -95,16 +98,22 @@ it("reads manifests as Windows saves them, and names the line of a broken one", 
   expect(commands(broken, everything, { install: "make" })).toEqual({ install: "make" });
 });
 
-it("knows the files that decide an install", () => {
-  const nested = [
-    "crates/a/Cargo.toml",
-    ".cargo/config.toml",
-    "api/go.sum",
-    "requirements/ci/a.txt",
-    "constraints.txt",
-  ];
-  expect([...detectedFiles, ...nested].filter((path) => !decidesInstall(path))).toEqual([]);
-  expect(["main.go", "src/lib.rs", "app.py", "docs/modules.txt"].filter(decidesInstall)).toEqual(
-    [],
-  );
+it.each([
+  [{ "pyproject.toml": project, "uv.lock": "", ".python-version": "" }],
+  [{ "pyproject.toml": `${project}[tool.uv]` }],
+  [
+    {
+      "pyproject.toml": `${project}[build-system]`,
+      "requirements/dev.txt": "a",
+      "constraints.txt": "",
+    },
+  ],
+  [{ "Cargo.toml": "", "crates/a/Cargo.toml": "", ".cargo/config.toml": "" }],
+  [{ "Cargo.toml": "", "Cargo.lock": "", "go.work": "", "api/go.mod": "", "api/go.sum": "" }],
+])("lets the manifests decide an install, and no source file (case %#)", (manifests) => {
+  const paths = [...Object.keys(manifests), "main.go", "src/lib.rs", "app.py"];
+  const files = paths.map((path) => ({ path, mode: "100644", object: path }));
+  const commit = { files, texts: new Map(Object.entries(manifests)) };
+  const { inputs } = scopeInstall(commands(manifests).install, commit);
+  expect(inputs.map(({ path }) => path)).toEqual(Object.keys(manifests));
 });
