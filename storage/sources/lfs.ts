@@ -74,7 +74,11 @@ export async function fetchLfs(
     await git(folder, ["fast-import", "--quiet"], { input });
 
     const store = join(folder, "lfs");
-    const settings = [`remote.origin.url=${url}`, `lfs.storage=${store}`, "lfs.forceProgress=true"]
+    // Not with the others, which git-lfs would apply to an origin on this machine too.
+    await git(folder, ["config", "lfs.storage", store]);
+    const settings = [`remote.origin.url=${url}`, "lfs.forceProgress=true"]
+      // It retries a refusal too, and by default for half a minute.
+      .concat("lfs.transfer.maxRetries=2")
       .concat("lfs.fetchInclude=", "lfs.fetchExclude=", "lfs.fetchRecentAlways=false")
       .concat(endpoint ? [`lfs.url=${endpoint}`] : [])
       .flatMap((setting) => ["-c", setting]);

@@ -61,8 +61,10 @@ export class Repositories {
   }
 
   /** A branch's tip. What the mirror lacks is fetched, once. */
-  async resolve(resource: string, ref: string, expected = ""): Promise<Tip> {
+  async resolve(repository: Repository | string, ref: string, expected = ""): Promise<Tip> {
+    const resource = typeof repository === "string" ? repository : repository.resource;
     const mirror = this.mirror(resource);
+    if (typeof repository !== "string") mirror.expect(repository.url);
     let sha = (await mirror.branches()).get(ref);
     if (!sha?.startsWith(expected)) {
       await mirror.fetch();
