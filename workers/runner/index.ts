@@ -66,7 +66,9 @@ export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Ru
   const sandboxes = await openSandboxes({ folder: layout.sandboxes, limits: options, runsc, log });
   const repositories = new Repositories(layout, forges);
   const capacity = new Capacity(layout, options);
-  const spares = new Spares(sandboxes, layout.layers, log, () => capacity.hasMemoryForSpare());
+  const spares = new Spares(sandboxes, layout.layers, log, (count) =>
+    capacity.hasRoomForSpare(count),
+  );
   const recipes = new Recipes(repositories, sandboxes);
   const archives = new TreeArchives(new FolderStore(layout.treeArchives), options.restoreStallMs);
   const trees = new Trees({ layout, sandboxes, capacity }, archives);

@@ -46,12 +46,17 @@ export class Spares {
   readonly #sandboxes: Sandboxes;
   readonly #folder: string;
   readonly #log: Logger;
-  readonly #hasRoom: () => boolean;
+  readonly #hasRoom: (count: number) => boolean;
   #refillAt = 0;
   #isFilling = false;
   #isClosed = false;
 
-  constructor(sandboxes: Sandboxes, folder: string, log: Logger, hasRoom: () => boolean) {
+  constructor(
+    sandboxes: Sandboxes,
+    folder: string,
+    log: Logger,
+    hasRoom: (count: number) => boolean,
+  ) {
     this.#sandboxes = sandboxes;
     this.#folder = folder;
     this.#log = log;
@@ -91,8 +96,7 @@ export class Spares {
 
   /** Whether a layer is a spare, or was taken so lately that its claim may be on its way. */
   holds(layer: string): boolean {
-    const spares = [...this.#pools.values()].flatMap((pool) => pool.spares);
-    return this.#taken.has(layer) || spares.some((spare) => spare.layer === layer);
+    return this.#taken.has(layer) || this.#all().some((spare) => spare.layer === layer);
   }
 
   async drop(resource: string): Promise<void> {
@@ -115,9 +119,9 @@ export class Spares {
       const [neediest] = [...this.#pools]
         .filter(([, { spares, count, isStalled }]) => spares.length < count && !isStalled)
         .sort(([, a], [, b]) => a.spares.length - b.spares.length);
-      if (!neediest || !this.#hasRoom()) break;
-      const isWanted = performance.now() < this.#refillAt || this.#sandboxes.booting() > 0;
-      if (isWanted) await sleep(refillDelayMs, undefined, { ref: false });
+      if (!neediest || !this.#hasRoom(this.#all().length)) break;
+      const mustWait = performance.now() < this.#refillAt || this.#sandboxes.booting() > 0;
+      if (mustWait) await sleep(refillDelayMs, undefined, { ref: false });
       else await this.#boot(...neediest);
     }
     this.#isFilling = false;
@@ -138,6 +142,10 @@ export class Spares {
       pool.isStalled = true;
       this.#discard(spare);
     }
+  }
+
+  #all(): Spare[] {
+    return [...this.#pools.values()].flatMap((pool) => pool.spares);
   }
 
   #discard({ layer }: Spare): void {

@@ -32,6 +32,9 @@ const diskReadingMs = 30_000;
 /** A new layer, with room for a checkout's first writes. */
 const attachBytes = megabyte;
 
+/** On a small host, memory is better left to commands. */
+const spares = { bytesEach: 64 * megabyte, shareOfMemory: 1 / 5 };
+
 /** Decides whether the host has room for more work. */
 export class Capacity {
   readonly #layout: DataLayout;
@@ -54,9 +57,12 @@ export class Capacity {
     await this.spend(repository, attachBytes, async () => {}, { keepsReading: true });
   }
 
-  /** Spares are for attaches, so none boots while attaches are refused for want of memory. */
-  hasMemoryForSpare(): boolean {
-    return percentOf(this.#readMemory()) < this.#options.attachMemoryPercent;
+  /** Whether one more may boot beside those that the host has. None does while attaches are refused. */
+  hasRoomForSpare(count: number): boolean {
+    const memory = this.#readMemory();
+    const isWithinShare =
+      (count + 1) * spares.bytesEach <= memory.totalBytes * spares.shareOfMemory;
+    return isWithinShare && percentOf(memory) < this.#options.attachMemoryPercent;
   }
 
   /** Throws `memory-pressure`. A full disk refuses no command, since one may free it. */

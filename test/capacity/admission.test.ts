@@ -1,0 +1,76 @@
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { dataLayout, entryOf } from "#berth/storage/data-layout";
+import { memoryRefusal } from "#berth/workers/runner/capacity/decide";
+import { Capacity } from "#berth/workers/runner/capacity/index";
+import { scratch } from "../support/repository.ts";
+
+const mb = 1024 * 1024;
+const resource = "repo:a/b";
+
+function open(options = {}) {
+  const layout = dataLayout(scratch());
+  for (const folder of Object.values(layout)) mkdirSync(folder, { recursive: true });
+  const roomy = { attachMemoryPercent: 100, commandMemoryPercent: 100, diskReserveMb: 0 };
+  const fill = (folder: string, megabytes: number) => {
+    mkdirSync(folder, { recursive: true });
+    writeFileSync(join(folder, "file"), Buffer.alloc(megabytes * mb, 1));
+  };
+  return { layout, fill, capacity: new Capacity(layout, { ...roomy, ...options }) };
+}
+
+const refusal = (code: string, setting: string) => ({
+  code,
+  message: expect.stringContaining(setting),
+});
+
+test("memory refuses from its percentage on, attaches and commands apart", async () => {
+  const at = (usedBytes: number) => memoryRefusal({ usedBytes, totalBytes: 1000 }, "attach", 80);
+  expect([at(799), at(800)?.code]).toEqual([undefined, "memory-pressure"]);
+
+  const { capacity } = open({ attachMemoryPercent: 0 });
+  await expect(capacity.admitAttach({ resource, diskBudgetMb: null })).rejects.toMatchObject(
+    refusal("memory-pressure", "attachMemoryPercent"),
+  );
+  expect(() => capacity.admitCommand()).not.toThrow();
+  expect(() => open({ commandMemoryPercent: 0 }).capacity.admitCommand()).toThrow(
+    "commandMemoryPercent",
+  );
+  const hasRoom = [capacity.hasRoomForSpare(0), open().capacity.hasRoomForSpare(0)];
+  expect([...hasRoom, open().capacity.hasRoomForSpare(1e6)]).toEqual([false, true, false]);
+});
+
+test("the host's reserve refuses attaches, and no command", async () => {
+  const { capacity } = open({ diskReserveMb: 2 ** 32 });
+  await expect(capacity.admitAttach({ resource, diskBudgetMb: null })).rejects.toMatchObject(
+    refusal("disk-pressure", "diskReserveMb"),
+  );
+  expect(await capacity.shortfall()).toBeGreaterThan(0);
+  expect(() => capacity.admitCommand()).not.toThrow();
+});
+
+test("a budget counts what is there and what is promised, and sees at once what was freed", async () => {
+  const { capacity, layout, fill } = open();
+  const repository = { resource, diskBudgetMb: 10 };
+  const layer = `${entryOf(layout.layers, resource)}@1`;
+  fill(entryOf(layout.mirrors, resource), 2);
+  fill(entryOf(layout.archives, resource), 9);
+  fill(`${entryOf(layout.layers, `${resource}c`)}@1`, 9);
+
+  const work = async () => "done";
+  const both = await Promise.allSettled(
+    [5, 5].map((n) => capacity.spend(repository, n * mb, work)),
+  );
+  expect(both).toMatchObject([
+    { value: "done" },
+    { reason: refusal("disk-pressure", "diskBudgetMb") },
+  ]);
+
+  await capacity.spend(repository, 7 * mb, async () => fill(layer, 8));
+  await expect(capacity.admitAttach(repository)).rejects.toMatchObject({ code: "disk-pressure" });
+  const { mirror, workspaces, salvages } = await capacity.measure(repository);
+  expect([mirror, workspaces, salvages].map((bytes) => Math.round(bytes / mb))).toEqual([2, 8, 9]);
+  fill(layer, 0);
+  expect(await capacity.shortfall(repository)).toBe(0);
+});
