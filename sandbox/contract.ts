@@ -1,6 +1,8 @@
 import type { Readable } from "node:stream";
 import type { LimitName } from "./guest/wire.ts";
 
+export type { LimitName };
+
 /** What a sandbox is made of. Plain data. */
 export interface SandboxSpec {
   /**

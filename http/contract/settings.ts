@@ -19,7 +19,7 @@ export const settings = z.strictObject({
     .describe("A Redis to use instead of a private one"),
   runsc: path("The path of gVisor's runsc").optional(),
   machines: path("A module of your own machines and steps, to host beside Berth's").optional(),
-  spares: z.int().min(0).max(32).default(2).describe("Booted sandboxes kept ready per resident"),
+  spares: z.int().min(0).max(32).default(10).describe("Booted sandboxes kept ready per resident"),
   provisioningTimeoutMs: z
     .int()
     .min(1000)

@@ -20,7 +20,14 @@ const execInput = threadCall.extend({
   execId: z.string().min(1).max(256).optional().describe("The same id never runs twice"),
 });
 
-const outcome = z.object({ exitCode: z.int(), timedOut: z.boolean() });
+const outcome = z.object({
+  exitCode: z.int(),
+  timedOut: z.boolean(),
+  limit: z
+    .enum(["memory", "processes", "disk", "host-disk"])
+    .optional()
+    .describe("The sandbox's limit at which it was killed"),
+});
 
 export const exec = operation({
   method: "POST",

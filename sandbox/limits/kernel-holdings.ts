@@ -1,16 +1,20 @@
-import { readlinkSync, statSync } from "node:fs";
-import { readdir, readlink, stat } from "node:fs/promises";
+import { readlinkSync, type Stats, statSync } from "node:fs";
+import { readdir } from "node:fs/promises";
+import { setImmediate as breathe } from "node:timers/promises";
 import { numberIn, readKernelFile } from "./kernel-files.ts";
 
 const blockBytes = 512;
 
-/** gVisor makes the file early in its start. */
-const earlyDescriptors = 128;
+/** gVisor makes its memory file early in its start. */
+const earlyDescriptors = Array.from({ length: 128 }, (_, descriptor) => descriptor);
+
+/** A guest decides how many files are open, and must not hold up the server with them. */
+const descriptorsPerTurn = 256;
 
 /** What gVisor's kernel holds on the host, read from `/proc`. No control group is needed. */
 export class KernelHoldings {
   readonly #proc: string;
-  #memoryFile: string | undefined;
+  #memoryFile: number | undefined;
 
   constructor(pid: number) {
     this.#proc = `/proc/${pid}`;
@@ -19,37 +23,40 @@ export class KernelHoldings {
   /** The kernel's own heap, and the one nameless file that holds all of the guest's memory. */
   memoryBytes(): number {
     const heapBytes = numberIn(readKernelFile(`${this.#proc}/status`), "RssAnon") * 1024;
-    try {
-      this.#memoryFile ??= this.#findMemoryFile();
-      return heapBytes + statSync(this.#memoryFile).blocks * blockBytes;
-    } catch {
-      // The kernel has ended.
-      return heapBytes;
-    }
+    this.#memoryFile ??= earlyDescriptors.find((descriptor) =>
+      this.#nameOf(descriptor).startsWith("/memfd:runsc-memory"),
+    );
+    const file = this.#memoryFile === undefined ? undefined : this.#statsOf(this.#memoryFile);
+    return heapBytes + (file?.blocks ?? 0) * blockBytes;
   }
 
   /** Files that were deleted while open, which no walk of a folder finds. */
   async deletedFileBytes(): Promise<number> {
     const bytesByFile = new Map<string, number>();
-    for (const descriptor of await readdir(`${this.#proc}/fd`).catch(() => [])) {
-      const path = `${this.#proc}/fd/${descriptor}`;
-      const name = await readlink(path).catch(() => "");
-      if (name.startsWith("/memfd:") || !name.endsWith(" (deleted)")) continue;
-      const file = await stat(path).catch(() => undefined);
-      if (file?.nlink === 0) bytesByFile.set(`${file.dev} ${file.ino}`, file.blocks * blockBytes);
+    const descriptors = await readdir(`${this.#proc}/fd`).catch(() => []);
+    for (const [index, descriptor] of descriptors.map(Number).entries()) {
+      if (index % descriptorsPerTurn === 0) await breathe();
+      const file = this.#statsOf(descriptor);
+      if (file?.nlink !== 0 || this.#nameOf(descriptor).startsWith("/memfd:")) continue;
+      bytesByFile.set(`${file.dev} ${file.ino}`, file.blocks * blockBytes);
     }
     return [...bytesByFile.values()].reduce((sum, bytes) => sum + bytes, 0);
   }
 
-  #findMemoryFile(): string {
-    for (let descriptor = 0; descriptor < earlyDescriptors; descriptor++) {
-      const path = `${this.#proc}/fd/${descriptor}`;
-      try {
-        if (readlinkSync(path).startsWith("/memfd:runsc-memory")) return path;
-      } catch {
-        // That descriptor is not open.
-      }
+  /** Empty if the descriptor is not open. */
+  #nameOf(descriptor: number): string {
+    try {
+      return readlinkSync(`${this.#proc}/fd/${descriptor}`);
+    } catch {
+      return "";
     }
-    throw new Error("gVisor has no memory file");
+  }
+
+  #statsOf(descriptor: number): Stats | undefined {
+    try {
+      return statSync(`${this.#proc}/fd/${descriptor}`);
+    } catch {
+      return undefined;
+    }
   }
 }

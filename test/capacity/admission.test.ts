@@ -37,8 +37,8 @@ test("memory refuses from its percentage on, attaches and commands apart", async
   expect(() => open({ commandMemoryPercent: 0 }).capacity.admitCommand()).toThrow(
     "commandMemoryPercent",
   );
-  const hasRoom = [capacity.hasRoomForSpare(0), open().capacity.hasRoomForSpare(0)];
-  expect([...hasRoom, open().capacity.hasRoomForSpare(1e6)]).toEqual([false, true, false]);
+  const hasRoom = [capacity.hasMemoryForSpare(0), open().capacity.hasMemoryForSpare(0)];
+  expect([...hasRoom, open().capacity.hasMemoryForSpare(1e6)]).toEqual([false, true, false]);
 });
 
 test("the host's reserve refuses attaches, and no command", async () => {

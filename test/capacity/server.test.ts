@@ -3,7 +3,7 @@ import { makeRepository } from "../support/repository.ts";
 import { useBerth } from "../support/use-berth.ts";
 
 const berth = await useBerth({ env: { BERTH_SPARES: "0", BERTH_SANDBOX_DISK_MB: "20" } });
-const fill = "while :; do head -c 4M /dev/zero; sleep 0.02; done";
+const fill = "while :; do dd if=/dev/zero bs=8M count=1 status=none; sleep 0.02; done";
 
 test("a thread that passes its disk limit is told so, and its work is still salvaged", async () => {
   const thread = await berth.attached(await berth.onboard(makeRepository().path));

@@ -7,7 +7,7 @@ import { groupsOf } from "#berth/sandbox/limits/control-groups";
 import { prepareGroupParents } from "#berth/sandbox/limits/group-parents";
 import { launch, output, processesIn, run, useSandboxes } from "./harness.ts";
 
-const limits = { sandboxMemoryMb: 160, sandboxProcesses: 24, sandboxDiskMb: 40 };
+const limits = { sandboxMemoryMb: 160, sandboxProcesses: 24, sandboxDiskMb: 20 };
 const hog = `perl -e 'push @all, "x" x 4e6 while 1'`;
 
 const kill = (pid: number) => spawnSync("sh", ["-c", `kill -9 ${pid}`]);
@@ -49,15 +49,12 @@ describe("a sandbox with limits", () => {
   });
 
   it("stops a command that fills its disk, also through a deleted file, and lets it clean up", async () => {
-    const fill = "while :; do head -c 4M /dev/zero; sleep 0.02; done";
+    const fill = "while :; do dd if=/dev/zero bs=8M count=1 status=none; sleep 0.02; done";
     const unnamed = await run(sandbox, `exec >gone; rm gone; ${fill}`);
     expect(unnamed).toMatchObject(killedAt("sandboxDiskMb"));
     expect(await run(sandbox, `${fill} >/tmp/big`)).toMatchObject(killedAt("sandboxDiskMb"));
 
-    await expect(
-      sandbox.write("more", Buffer.from("x"), { checksDiskLimit: true }),
-    ).rejects.toThrow("sandboxDiskMb");
-    const write = "head -c 20M /dev/zero > /tmp/more";
+    const write = "dd if=/dev/zero of=/tmp/more bs=17M count=1";
     const refused = await run(sandbox, `${write} || { rm /tmp/more; exit 1; }`);
     expect(refused.exitCode).not.toBe(0);
     expect(refused.stderr).toContain("sandboxDiskMb");

@@ -1,5 +1,5 @@
 import { BerthError } from "../../actors/error.ts";
-import type { CommandEvent } from "../../sandbox/contract.ts";
+import type { CommandEvent, LimitName } from "../../sandbox/contract.ts";
 import { HeadAndTail } from "./head-and-tail.ts";
 
 export interface CommandResult {
@@ -7,6 +7,7 @@ export interface CommandResult {
   stderr: string;
   exitCode: number;
   timedOut: boolean;
+  limit?: LimitName;
   truncated: boolean;
 }
 
@@ -27,6 +28,7 @@ export async function collectOutput(
         stderr: stderr.text,
         exitCode: event.exitCode,
         timedOut: event.timedOut,
+        ...(event.limit && { limit: event.limit }),
         truncated: stdout.truncated || stderr.truncated,
       };
     } else {

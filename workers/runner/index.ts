@@ -67,7 +67,7 @@ export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Ru
   const repositories = new Repositories(layout, forges);
   const capacity = new Capacity(layout, options);
   const spares = new Spares(sandboxes, layout.layers, log, (count) =>
-    capacity.hasRoomForSpare(count),
+    capacity.hasMemoryForSpare(count),
   );
   const recipes = new Recipes(repositories, sandboxes);
   const archives = new TreeArchives(new FolderStore(layout.treeArchives), options.restoreStallMs);

@@ -58,7 +58,7 @@ export class Capacity {
   }
 
   /** Whether one more may boot beside those that the host has. None does while attaches are refused. */
-  hasRoomForSpare(count: number): boolean {
+  hasMemoryForSpare(count = 0): boolean {
     const memory = this.#readMemory();
     const isWithinShare =
       (count + 1) * spares.bytesEach <= memory.totalBytes * spares.shareOfMemory;
