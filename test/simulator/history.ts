@@ -43,10 +43,18 @@ export function checkReceipts(world, history, receipts) {
   }
 }
 
-/** Names the effects that are left when there should be none. */
-export async function checkNothingWaits(world, store) {
+/** The first effect of each lane, but for the one that a scenario may leave standing. */
+export async function waitingEffects(store, isStanding) {
+  const waiting = [];
   for (const lane of await store.lanes()) {
-    const [{ kind, name, key, address }] = await store.effects(lane, 1);
+    waiting.push((await store.effects(lane, 2)).find((effect) => !isStanding(effect)) ?? []);
+  }
+  return waiting.flat();
+}
+
+/** Names the effects that are left when there should be none. */
+export async function checkNothingWaits(world, store, isStanding) {
+  for (const { kind, name, key, address } of await waitingEffects(store, isStanding)) {
     const message = `${address.machine}/${address.id} still waits for the ${kind} ${name} (${key})`;
     world.check(kind === "timer" ? "timer-lost" : "stuck", false, message);
   }

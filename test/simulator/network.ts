@@ -1,7 +1,8 @@
 import { BerthError } from "#berth/actors/error";
 
 /** The refusals after which a client tries again. */
-const passing = /^(crashed|closed|fenced|storage-failed|pool-failed|mailbox-full|overloaded)$/;
+export const passing =
+  /^(crashed|closed|fenced|storage-failed|pool-failed|mailbox-full|overloaded)$/;
 
 /** How clients reach the server. */
 export class Network {

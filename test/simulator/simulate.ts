@@ -1,7 +1,13 @@
 import { Catalog } from "#berth/actors/catalog";
 import { connect } from "#berth/storage/connection";
 import { Cluster } from "./cluster.ts";
-import { checkActor, checkNothingWaits, checkReceipts, readHistory } from "./history.ts";
+import {
+  checkActor,
+  checkNothingWaits,
+  checkReceipts,
+  readHistory,
+  waitingEffects,
+} from "./history.ts";
 import { Network } from "./network.ts";
 import { chooseScenarios } from "./scenarios/index.ts";
 import { World } from "./world.ts";
@@ -18,13 +24,15 @@ const catchUpMs = 15_000;
 export async function simulate(seed, { scenario, crashAt, trace, sabotage } = {}) {
   const world = new World(seed, { isCalm: crashAt !== undefined, trace });
   const scenarios = chooseScenarios(world.random, scenario);
+  for (const { leastStormMs = 0 } of scenarios)
+    world.stormMs = Math.max(world.stormMs, leastStormMs);
   world.note(() => `${scenarios.map(({ name }) => name)}; faults for at least ${world.stormMs} ms`);
   const catalog = new Catalog(Object.assign({}, ...scenarios.map(({ machines }) => machines)));
   const database = await connect(":memory:");
   const stepsFor = (...args) => Object.assign({}, ...plays.map((play) => play.steps?.(...args)));
   const cluster = new Cluster(world, { database, catalog, stepsFor, sabotage, crashAt });
   const network = new Network(world, cluster);
-  const plays = scenarios.map(({ play }) => play({ world, network, cluster }));
+  const plays = scenarios.map(({ play }) => play({ world, network, cluster, sabotage }));
 
   let isOver = false;
   judge({ world, cluster, network }, catalog, plays)
@@ -44,17 +52,18 @@ export async function simulate(seed, { scenario, crashAt, trace, sabotage } = {}
 
 /** No restart comes between the storm and the verdict, since one would free a stuck actor. */
 async function judge({ world, cluster, network }, catalog, plays) {
+  const isStanding = (effect) => plays.some((play) => play.isStanding?.(effect));
   const isAtRest = async () =>
     world.unfinished.length === 0 &&
     cluster.newest.actors &&
-    (await cluster.store.lanes()).length === 0 &&
+    (await waitingEffects(cluster.store, isStanding)).length === 0 &&
     (await cluster.store.parked("", 1)).length === 0;
   const settle = async () => {
     const deadlineMs = world.elapsedMs + settlingMs;
     for (let waitMs = 1_000; world.elapsedMs < deadlineMs && !(await isAtRest()); waitMs *= 2) {
       await world.outside.sleep(waitMs);
     }
-    await checkNothingWaits(world, cluster.store);
+    await checkNothingWaits(world, cluster.store, isStanding);
     world.check("stuck", world.unfinished.length === 0, `No end to ${world.unfinished.join(", ")}`);
   };
 
@@ -65,6 +74,7 @@ async function judge({ world, cluster, network }, catalog, plays) {
   }
   world.isStormy = false;
   world.note(() => "faults end");
+  for (const play of plays) await play.windDown?.();
   await settle();
   cluster.crashAt = undefined;
   // Subscribers that still listen to a replaced generation move on when it ends.
@@ -77,7 +87,9 @@ async function judge({ world, cluster, network }, catalog, plays) {
   world.spawn("the last reads", async () => {
     for (const actor of history) {
       world.count("events", actor.log.length);
-      for (const { value } of actor.log) world.states.add(`${actor.machine}.${pathOf(value)}`);
+      for (const { value } of actor.log) {
+        for (const path of pathsOf(value)) world.states.add(`${actor.machine}.${path}`);
+      }
       checkActor(world, actor, await cluster.newest.actors.get(actor));
     }
     cluster.shutDown(cluster.newest);
@@ -85,9 +97,11 @@ async function judge({ world, cluster, network }, catalog, plays) {
   await settle();
 }
 
-function pathOf(value) {
-  if (typeof value === "string") return value;
-  return Object.entries(value).map(([state, inner]) => `${state}.${pathOf(inner)}`);
+function pathsOf(value) {
+  if (typeof value === "string") return [value];
+  return Object.entries(value).flatMap(([state, inner]) =>
+    pathsOf(inner).map((path) => `${state}.${path}`),
+  );
 }
 
 function replay(seed, scenario, crashAt) {

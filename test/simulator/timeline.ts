@@ -34,6 +34,14 @@ export class Timeline {
     }
   }
 
+  /** Runs all that falls due in that time. */
+  async advance(delayMs) {
+    const end = this.now + delayMs;
+    await setImmediate();
+    await this.runUntil(() => this.#tasks.at(-1)?.at > end);
+    this.now = end;
+  }
+
   #insert(task) {
     const isLater = (other) =>
       (other.at - task.at || other.dueAt - task.dueAt || other.order - task.order) > 0;

@@ -21,14 +21,14 @@ export function residentHandlers(
       await snapshots.restore(repository, snapshot, job);
     },
 
-    async tidy({ repository, snapshot, keep }) {
+    async tidy({ repository, snapshot, keep }, { signal }) {
       runner.keepSpares(repository, snapshot);
-      await snapshots.prune(repository, keep);
+      await snapshots.prune(repository, keep, signal);
     },
 
-    async recreate({ repository, keep }) {
+    async recreate({ repository, keep }, { signal }) {
       await runner.dropSpares(repository.resource);
-      await snapshots.prune(repository, keep);
+      await snapshots.prune(repository, keep, signal);
       await runner.sandboxes.audit();
     },
 
@@ -38,11 +38,12 @@ export function residentHandlers(
 
     async discard(repository, { signal }) {
       const { resource } = repository;
-      // A workspace needs its trees, and the mirror for its salvage.
-      const isInUse = (await (await fleet).bindings.holding(resource)).length > 0;
+      const { bindings } = await fleet;
+      // A workspace needs its trees, and the mirror for its salvage. An op's shows only as a slot.
+      const users = [await bindings.holding(resource), await bindings.workload(resource)];
       await runner.dropSpares(resource);
-      signal.throwIfAborted();
-      await (isInUse ? snapshots.prune(repository, []) : provisioner.removeFiles(repository));
+      if (users.flat().length > 0) await snapshots.prune(repository, [], signal);
+      else await provisioner.removeFiles(repository, signal);
     },
 
     async releaseThreads({ repository: { resource }, departure }) {
@@ -53,9 +54,9 @@ export function residentHandlers(
       return bindings.release(resource);
     },
 
-    async removeFiles({ repository, departure }) {
+    async removeFiles({ repository, departure }, { signal }) {
       await runner.dropSpares(repository.resource);
-      await provisioner.removeFiles(repository);
+      await provisioner.removeFiles(repository, signal);
       if (departure === "reset") await (await fleet).upkeep.purge(repository.resource, "");
     },
   };

@@ -2,7 +2,7 @@ import { machines as hosted } from "#berth/machines/index";
 import { alarm } from "./alarm.ts";
 import { courier } from "./courier.ts";
 import { family } from "./family.ts";
-import { fleet } from "./fleet.ts";
+import { fleet } from "./fleet/index.ts";
 import { job } from "./job.ts";
 import { journal } from "./journal.ts";
 

@@ -1,0 +1,97 @@
+// Each call takes a server's services. A seed plays only some of them, so that those meet often.
+
+export const newRepository = ({ random, stormMs }, resource, residents) => ({
+  resource,
+  url: resource,
+  residents,
+  worktreeTtlDays: null,
+  provisioningTimeoutMs: random.pick([0.5, 6, 6]) * stormMs,
+  edition: String(random.between(1, 1e6)),
+});
+
+export function adminCalls(world, resource) {
+  const { random, stormMs } = world;
+  const size = () => random.pick([0, 1, 1, 2]);
+  const send = (event) => (server) => server.residents.send(resource, event);
+  return {
+    onboard: ({ registry }) =>
+      registry.onboard(newRepository(world, resource, size()), random.chance(0.7)),
+    async reconfigure({ registry, upkeep }) {
+      await registry.reconfigure(resource, { residents: size() }, random.chance(0.5));
+      await upkeep.reconfigure(resource);
+    },
+    offboard: ({ residents }) => residents.depart(resource, "offboard"),
+    reset: ({ residents }) => residents.depart(resource, "reset"),
+    rebuild: send({ type: "rebuild" }),
+    recreate: send({ type: "recreate" }),
+    forceDown: send({ type: "forceDown", failure: { code: "forced-down", message: "Down." } }),
+    watchdog: ({ registry }) => registry.inspect(),
+    sweep: ({ upkeep }) => upkeep.sweep(resource),
+    reclaim: ({ upkeep }) => upkeep.reclaim(resource, { isOrdered: true }),
+    stop: ({ upkeep }) => upkeep.stopSandboxes(resource),
+    backdate: ({ upkeep }) => upkeep.backdate(resource, "t:1", 10 * stormMs),
+    purge: ({ upkeep }) => upkeep.purge(resource, ""),
+  };
+}
+
+/** Its writes are known by `name` and their time. */
+export function threadCalls({ world, cluster, salvages }, thread, name) {
+  const { random, stormMs } = world;
+  const { resource } = thread;
+  const runId = random.pick(["r1", "r1", "r2", undefined, undefined]);
+  const caller = {
+    ...thread,
+    runId,
+    fence: random.chance(0.15) ? random.between(1, 3) : undefined,
+  };
+
+  async function run({ sandbox, leave }, generation, work) {
+    const durationMs = random.spread(stormMs / 2);
+    const way = random.pick(["waits", "waits", "hangs up", "forks"]);
+    try {
+      await generation.sleep(world.latency());
+      if (cluster.owner !== generation) return;
+      sandbox.start(way === "forks" ? "background" : "commands", durationMs, work);
+      if (way === "waits") await generation.sleep(durationMs);
+    } finally {
+      leave({ mayStillRun: way === "hangs up" });
+    }
+  }
+  const exec = async ({ bindings, generation }) =>
+    run(
+      await bindings.enter(caller, "command"),
+      generation,
+      random.chance(0.8) && `${name}@${world.elapsedMs}`,
+    );
+
+  const attach = async (server, request) => {
+    await server.bindings.attach({ ...caller, ...request });
+    if (random.chance(0.6)) await exec(server);
+  };
+  const ref = () => random.pick(["main", "main", "topic"]);
+  const saved = () => [...salvages.values()].filter((salvage) => salvage.resource === resource);
+
+  return {
+    attach: (server) => attach(server, { refHint: ref(), refByDefault: random.chance(0.3) }),
+    reattach: (server) => attach(server, { runId: undefined, reuse: random.chance(0.2) }),
+    follow: (server) => attach(server, { ownPr: { number: 1, ref: "topic" } }),
+    restore: (server) => attach(server, { restore: random.pick(saved())?.id }),
+    exec,
+    detach: ({ bindings }) =>
+      bindings.detach({
+        ...caller,
+        force: random.chance(0.5),
+        pushed: random.chance(0.3) ? [{ ref: "topic", pr: 1 }] : [],
+      }),
+    deadline: ({ bindings }) =>
+      bindings.setDeadline({
+        ...caller,
+        runId: runId ?? "r1",
+        remainingMs: random.spread(stormMs),
+      }),
+    op: ({ bindings, runner, generation }) =>
+      bindings.withDisposable(resource, ref(), async (workspace) =>
+        run(await runner.gate.enter(workspace), generation),
+      ),
+  };
+}
