@@ -136,8 +136,10 @@ export class Provisioner {
   }
 
   /** Everything of a repository but its salvaged work. No workspace may be left on it. */
-  async removeFiles({ resource }: Repository): Promise<void> {
+  async removeFiles({ resource }: Repository, signal: AbortSignal): Promise<void> {
     const { trees, sandboxes, spares, repositories, hold } = this.#host;
+    // Once its step is cancelled, the next build may have begun.
+    signal.throwIfAborted();
     await Promise.all([
       spares.drop(resource),
       this.#builders.drop(resource),
@@ -146,10 +148,13 @@ export class Provisioner {
     await hold.change(async () => {
       const archived = await trees.archives.list(groupOf(resource));
       for (const name of new Set([...trees.names(resource), ...archived.keys()])) {
-        await trees.remove(resource, name, () => false);
+        await trees.remove(resource, name, () => signal.aborted);
       }
-      await sandboxes.remove(trees.workshop(resource, ""));
-      await sandboxes.remove(trees.path(resource, ""));
+      for (const folder of [trees.workshop(resource, ""), trees.path(resource, "")]) {
+        signal.throwIfAborted();
+        await sandboxes.remove(folder);
+      }
+      signal.throwIfAborted();
       await repositories.remove(resource);
     });
     this.#progress.delete(resource);

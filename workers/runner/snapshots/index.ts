@@ -48,8 +48,15 @@ export class Snapshots {
     }
   }
 
-  /** Removes what neither `keep` nor a workspace needs. No snapshot may be in the making. */
-  async prune({ resource }: Pick<Repository, "resource">, keep: Snapshot[]): Promise<void> {
+  /**
+   * Removes what neither `keep` nor a workspace needs. No snapshot may be in the making, so it
+   * removes nothing more once its step is cancelled: the next build may have begun.
+   */
+  async prune(
+    { resource }: Pick<Repository, "resource">,
+    keep: Snapshot[],
+    signal: AbortSignal,
+  ): Promise<void> {
     const { trees, claims, sandboxes, hold } = this.#host;
     const workshops = trees.workshop(resource, "");
     for (const entry of existsSync(workshops) ? readdirSync(workshops) : []) {
@@ -60,6 +67,7 @@ export class Snapshots {
         this.#sets.isInstalling(resource, name) ||
         trees.isBusy(resource, name) ||
         (claims.trees().has(name) && !trees.facts(resource, name));
+      signal.throwIfAborted();
       if (!isInUse) await sandboxes.remove(trees.workshop(resource, entry));
     }
 
@@ -73,7 +81,7 @@ export class Snapshots {
     if (unneeded.length === 0) return;
     await hold.change(async () => {
       for (const name of unneeded)
-        await trees.remove(resource, name, () => claims.trees().has(name));
+        await trees.remove(resource, name, () => signal.aborted || claims.trees().has(name));
     });
   }
 
