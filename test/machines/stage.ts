@@ -25,7 +25,7 @@ export async function openStage({ machine, id, input, expand = (move) => [move] 
         signal.addEventListener("abort", () => reject(signal.reason));
       });
 
-  let onJob;
+  const consumers = [];
   const actors = await startRuntime({
     catalog,
     handlers: new Map([...catalog.steps].map(([lane, { src }]) => [lane, hold(src)])),
@@ -34,10 +34,8 @@ export async function openStage({ machine, id, input, expand = (move) => [move] 
       new Map([...catalog.machines.keys()].map((name) => [name, 1])),
     ),
     queue: {
-      add: (key) => queueMicrotask(() => onJob(key)),
-      consume(consumer) {
-        onJob = consumer;
-      },
+      add: (key) => queueMicrotask(() => consumers[0](key)),
+      consume: (onJob) => consumers.push(onJob),
     },
     evaluator: { evaluate: async (tasks) => evaluateTasks(catalog, tasks) },
     clock: new Process(timeline),

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { faultOf } from "#berth/machines/resident/healing";
+import { passing } from "../../network.ts";
 import { dayMs } from "./server.ts";
 
 /** Beyond the settings' own timers: a generation that was replaced takes jobs for up to 80 s. */
@@ -24,19 +25,16 @@ export async function windDown({ host, settings, call, clients }) {
 
   /** A call that nothing but a crash or a takeover may refuse now. */
   async function insist(name, work) {
-    let answer;
-    const attempt = async () => {
+    const cancel = outside.after(graceMs, () => world.check("stuck", false, `No end to ${name}`));
+    for (;;) {
       const via = cluster.newest;
-      if (via.actors) answer = await call(name, work, { via, expected: /^not-onboarded$/ });
-      if (answer && (!answer.code || answer.code === "not-onboarded")) return;
-      answer = undefined;
+      const answer = via.actors && (await call(name, work, { via, expected: /^not-onboarded$/ }));
+      if (answer && !passing.test(answer.code)) {
+        cancel();
+        return answer.value;
+      }
       await outside.sleep(250);
-      return attempt();
-    };
-    const isLate = () => world.check("stuck", false, `No end to "${name}"`);
-    const cancel = outside.after(graceMs, isLate);
-    await attempt().finally(cancel);
-    return answer.value;
+    }
   }
 
   const residents = async () =>

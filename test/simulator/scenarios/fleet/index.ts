@@ -52,10 +52,10 @@ export const fleet = {
     };
     /** Begins with the first of the `usual` calls. Then it mixes them with some of the others. */
     const caller = (name, times, usual, callsFor) => {
-      let repertoire;
+      const repertoire = [...usual];
       client(name, times, async (turnName, turn) => {
         const calls = callsFor(turnName, turn);
-        repertoire ??= [...usual, ...Object.keys(calls).filter(() => random.chance(0.4))];
+        if (turn === 0) repertoire.push(...Object.keys(calls).filter(() => random.chance(0.4)));
         const chosen = turn === 0 ? usual[0] : random.pick(repertoire);
         for (let tries = 0; tries < 3; tries++) {
           const { code = "" } = await call(`${turnName} (${chosen})`, calls[chosen]);
