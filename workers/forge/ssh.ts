@@ -14,7 +14,6 @@ export interface SshOptions {
 /** The usual ways in which a key is damaged, of which ssh says only "error in libcrypto". */
 const damages: [RegExp, string][] = [
   [/\0/, "is not UTF-8 text"],
-  [/^(ssh|ecdsa)-/, "is a public key"],
   [/^\uFEFF/, "starts with a byte order mark"],
   [/\r/, "has CR or CRLF line endings"],
   [/\\n/, "has \\n in place of its line breaks"],
@@ -58,6 +57,7 @@ async function checkKey(path: string): Promise<void> {
 
 function faultOf(text: string, { code, stderr }: { code: unknown; stderr: string }): string {
   if (code === "ENOENT") return "needs ssh. Install openssh-client";
+  if (/^(ssh|ecdsa)-/.test(text)) return "is a public key. Name the file without .pub";
   if (/passphrase/.test(stderr)) return "has a passphrase. Remove it with `ssh-keygen -p`";
   if (/bad permissions/.test(stderr)) return "is open to other users. Give it mode 600";
   const damage = damages.find(([sign]) => sign.test(text))?.[1];
