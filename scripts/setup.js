@@ -6,6 +6,7 @@ import { installRunsc } from "./setup/runsc.js";
 import { installSearchTools } from "./setup/search-tools.js";
 import { say } from "./setup/shell.js";
 import { installSystemPackages } from "./setup/system-packages.js";
+import { installTestGitea } from "./setup/test-gitea.js";
 import { installTestToolchains } from "./setup/test-toolchains.js";
 
 /** @type {Record<string, () => void | Promise<void>>} */
@@ -15,6 +16,7 @@ const steps = {
   search: installSearchTools,
   npm: installNpmPackages,
   build,
+  "test-gitea": installTestGitea,
   "test-toolchains": installTestToolchains,
 };
 const usualSteps = Object.keys(steps).filter((name) => !name.startsWith("test-"));

@@ -61,8 +61,8 @@ export async function git(cwd: string, args: string[], options: GitOptions = {})
   child.stdout.on("data", () => silence?.refresh());
   child.stderr.setEncoding("utf8").on("data", (text: string) => {
     silence?.refresh();
-    complaint = (complaint + text).slice(-keptErrorCharacters);
-    onProgress?.(text);
+    complaint = withoutPassword(complaint + text, options).slice(-keptErrorCharacters);
+    onProgress?.(withoutPassword(text, options));
   });
   // A git that exits without reading its input says why in its exit code.
   pipeline(input instanceof Readable ? input : [input], child.stdin).catch(() => {});
@@ -107,6 +107,11 @@ function environment(cwd: string): NodeJS.ProcessEnv {
     GIT_TERMINAL_PROMPT: "0",
     LC_ALL: "C",
   };
+}
+
+/** Git prints what a server says, and a server may quote the login that it refuses. */
+function withoutPassword(text: string, { env }: GitOptions): string {
+  return env?.FORGE_PASSWORD ? text.replaceAll(env.FORGE_PASSWORD, "[redacted]") : text;
 }
 
 function withoutProgress(complaint: string): string {

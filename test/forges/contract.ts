@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { openForges } from "#berth/workers/forge/index";
 import { git } from "#berth/storage/git";
+import { openForges } from "#berth/workers/forge/index";
 import { scratch } from "../support/repository.ts";
 
 export const open = (settings = {}) =>
@@ -50,7 +50,12 @@ export function forgeContract(subject: Subject) {
     const forges = await open(subject.settings);
     const branch = "fix/a+b&c=ü";
     const headSha = await subject.branch(branch);
-    const pull = (number, state) => ({ number, state, headSha, url: expect.stringMatching(`/${number}$`) });
+    const pull = (number, state) => ({
+      number,
+      state,
+      headSha,
+      url: expect.stringMatching(`/${number}$`),
+    });
     expect(await forges.pullRequests(url, branch)).toEqual([]);
 
     const closed = [];

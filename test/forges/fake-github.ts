@@ -81,7 +81,9 @@ export async function startGitHub() {
     if (!repository || !repository.isPrivate || token === userToken) return Boolean(repository);
     const { repositories: names, permissions } = github.grants.get(token) ?? {};
     const isAllowed = permission === "metadata" || permissions?.[permission];
-    return isLive(token) && (names?.includes(repository.name) ?? repository.isInstalled) && isAllowed;
+    return (
+      isLive(token) && (names?.includes(repository.name) ?? repository.isInstalled) && isAllowed
+    );
   }
 
   const asApp = (answer) => (c) =>
@@ -98,7 +100,10 @@ export async function startGitHub() {
     return github.intercept(c) ?? next();
   });
 
-  app.get("/api/v3/app", asApp((c) => c.json({ html_url: `${server.url}/github-apps/berth` })));
+  app.get(
+    "/api/v3/app",
+    asApp((c) => c.json({ html_url: `${server.url}/github-apps/berth` })),
+  );
   app.get(
     "/api/v3/repos/acme/:name/installation",
     asApp((c) =>
@@ -122,7 +127,10 @@ export async function startGitHub() {
       return c.json({ token, expires_at: new Date(expiresAt).toISOString(), permissions }, 201);
     }),
   );
-  app.get("/api/v3/repos/acme/:name", reading("metadata", (c, { id }) => c.json({ id })));
+  app.get(
+    "/api/v3/repos/acme/:name",
+    reading("metadata", (c, { id }) => c.json({ id })),
+  );
   app.get(
     "/api/v3/repos/acme/:name/pulls",
     reading("pull_requests", (c, { id, pulls }) => {

@@ -131,7 +131,9 @@ describe("a server with private repositories", () => {
         config: { url: `${berth.url}/webhook`, content_type, secret: webhookSecret },
       });
     const delivered = (kind) =>
-      until(() => berth.log().includes(`"kind":"${kind}","refreshing":${JSON.stringify(resources)}`));
+      until(() =>
+        berth.log().includes(`"kind":"${kind}","refreshing":${JSON.stringify(resources)}`),
+      );
 
     await hook("json", ["push"]);
     const sha = await shop.commit("pushed");
@@ -173,7 +175,8 @@ describe("a server with private repositories", () => {
     const seenByGuest = await thread.sh("env; cat .git/config");
     await berth.settled(resource);
     github.intercept = (c) =>
-      c.req.header("authorization") && c.text(`No: ${atob(c.req.header("authorization").slice(6))}`, 403);
+      c.req.header("authorization") &&
+      c.text(`No: ${atob(c.req.header("authorization").slice(6))}`, 403);
     await berth.client.refresh({ resource });
     const status = await berth.settled(resource);
     expect(status).toMatchObject({ state: "degraded", reason: expect.stringContaining("No: ") });
@@ -195,7 +198,9 @@ describe("a server with private repositories", () => {
     expect(filesWith(secrets)).toBe("");
 
     // The search does see the clone at work, and the files that the failure was written to.
-    expect([...commandLines].some((line) => line.includes(`remote-http\0`) && line.includes(store.url))).toBe(true);
+    expect(
+      [...commandLines].some((line) => line.includes(`remote-http\0`) && line.includes(store.url)),
+    ).toBe(true);
     expect(filesWith(["No: x-access-token:"])).not.toBe("");
   });
 });

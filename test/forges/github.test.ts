@@ -45,7 +45,8 @@ describe.each([
       head: { ref, label: `acme:${ref}`, sha: git("rev-parse", ref), repo },
       base: { repo: { id } },
     });
-  const end = (number, merged_at) => Object.assign(pulls[number - 1], { state: "closed", merged_at });
+  const end = (number, merged_at) =>
+    Object.assign(pulls[number - 1], { state: "closed", merged_at });
   forgeContract({
     url,
     settings,
@@ -62,7 +63,9 @@ test("an App's token is for one repository and one reading; it is shared, then r
   const forges = await open(withApp);
   await Promise.all([1, 2, 3].map(() => forges.gitEnvironment(shop.url)));
   await forges.pullRequests(shop.url, "main");
-  expect([...github.grants.values()].map((grant) => [grant.repositories, grant.permissions])).toEqual([
+  expect(
+    [...github.grants.values()].map((grant) => [grant.repositories, grant.permissions]),
+  ).toEqual([
     [["shop"], { contents: "read" }],
     [["shop"], { pull_requests: "read" }],
   ]);
@@ -83,7 +86,10 @@ test("an App's token is for one repository and one reading; it is shared, then r
 
 test("outside the installation, a private repository says how to get in", async () => {
   const forges = await open(withApp);
-  const refusal = (text) => ({ code: "not-in-installation", message: expect.stringContaining(text) });
+  const refusal = (text) => ({
+    code: "not-in-installation",
+    message: expect.stringContaining(text),
+  });
   const link = `${github.url}/github-apps/berth/installations/new`;
   await expect(forges.checkAccess(outside.url)).rejects.toMatchObject(refusal(link));
   await expect(lsRemote(forges, outside.url)).rejects.toThrow(link);
@@ -101,13 +107,21 @@ test("outside the installation, a private repository says how to get in", async 
 });
 
 test.each([
-  [403, () => ({ "x-ratelimit-remaining": "0", "x-ratelimit-reset": `${Math.round(Date.now() / 1000) + 600}` }), 10],
+  [
+    403,
+    () => ({
+      "x-ratelimit-remaining": "0",
+      "x-ratelimit-reset": `${Math.round(Date.now() / 1000) + 600}`,
+    }),
+    10,
+  ],
   [429, () => ({ "retry-after": "300" }), 5],
   [403, () => ({}), 1],
 ])("a rate limit (%#) is waited out without a request", async (status, headers, minutes) => {
   const forges = await open(withToken);
   const ask = () => forges.pullRequests(shop.url, "main");
-  github.intercept = (c) => c.json({ message: "You have exceeded a rate limit" }, status, headers());
+  github.intercept = (c) =>
+    c.json({ message: "You have exceeded a rate limit" }, status, headers());
   await expect(ask()).rejects.toMatchObject({ code: "forge-rate-limited" });
   github.intercept = () => undefined;
   const { requests } = github;
@@ -148,7 +162,9 @@ test("a credential does not follow a redirect to another server", async ({ onTes
   }
   expect(shown.length).toBeGreaterThanOrEqual(4);
   expect(shown.filter(Boolean)).toEqual([]);
-  expect(await forges.gitEnvironment(`${other.url}/acme/shop.git`)).not.toHaveProperty("FORGE_PASSWORD");
+  expect(await forges.gitEnvironment(`${other.url}/acme/shop.git`)).not.toHaveProperty(
+    "FORGE_PASSWORD",
+  );
 });
 
 test("any host takes a token, which the host's own helper never stores", async () => {
@@ -156,7 +172,9 @@ test("any host takes a token, which the host's own helper never stores", async (
   vi.stubEnv("GIT_CONFIG_COUNT", "1");
   vi.stubEnv("GIT_CONFIG_KEY_0", "credential.helper");
   vi.stubEnv("GIT_CONFIG_VALUE_0", `store --file=${store}`);
-  const forges = await open({ gitTokens: [{ origin: github.url, username: "me", password: userToken }] });
+  const forges = await open({
+    gitTokens: [{ origin: github.url, username: "me", password: userToken }],
+  });
   expect(await lsRemote(forges, shop.url)).toContain("main");
   expect(await forges.pullRequests(shop.url, "main")).toEqual([]);
   expect(existsSync(store)).toBe(false);

@@ -45,16 +45,16 @@ test("a URL belongs to a forge only on its host, port and folder", () => {
     "https://example.com@other.example/gitea/a/b",
   ];
   expect(foreign.filter(slug)).toEqual([]);
-  expect(["https://github.com/", "https://acme.ghe.com", "https://example.com"].map(apiUrlOf)).toEqual([
-    "https://api.github.com",
-    "https://api.acme.ghe.com",
-    "https://example.com/api/v3",
-  ]);
+  expect(
+    ["https://github.com/", "https://acme.ghe.com", "https://example.com"].map(apiUrlOf),
+  ).toEqual(["https://api.github.com", "https://api.acme.ghe.com", "https://example.com/api/v3"]);
 });
 
 test("gitTokens are read as people list them, and a mistake quotes none", () => {
   const parse = (gitTokens) => settings.safeParse({ data: "/data", gitTokens });
-  expect(parse("GitLab.com=glpat-a==,\r\n\n http://git.example:3000/=me:b:c\n").data.gitTokens).toEqual([
+  expect(
+    parse("GitLab.com=glpat-a==,\r\n\n http://git.example:3000/=me:b:c\n").data.gitTokens,
+  ).toEqual([
     { origin: "https://gitlab.com", username: "oauth2", password: "glpat-a==" },
     { origin: "http://git.example:3000", username: "me", password: "b:c" },
   ]);
@@ -72,7 +72,9 @@ test("an App's key is read however it was saved, or refused with the cause", asy
   }
   expect(() => appKeyFrom(appKey.replace(/\n.*/, ""), "The key")).toThrow("not a whole RSA");
   await expect(open({ githubAppKey: appKey })).rejects.toThrow("githubAppId");
-  await expect(open({ githubAppId: "1", githubAppKeyFile: "/no/app.pem" })).rejects.toThrow("ENOENT");
+  await expect(open({ githubAppId: "1", githubAppKeyFile: "/no/app.pem" })).rejects.toThrow(
+    "ENOENT",
+  );
   await expect(open({ giteaToken: "a-token" })).rejects.toThrow("giteaUrl");
 });
 
@@ -96,8 +98,18 @@ test("an SSH key that ssh cannot read is refused with the cause", async () => {
 
 test("redaction covers a secret in JSON and in a URL, and leaves the rest", () => {
   hideSecrets('a"secret/one', 'a"secret/one-longer', "short");
-  const line = JSON.stringify(['a"secret/one-longer', "?q=a%22secret%2Fone", "redis://:pw@host", "short"]);
-  expect(JSON.parse(redact(line))).toEqual(["[redacted]", "?q=[redacted]", "redis://:[redacted]@host", "short"]);
+  const line = JSON.stringify([
+    'a"secret/one-longer',
+    "?q=a%22secret%2Fone",
+    "redis://:pw@host",
+    "short",
+  ]);
+  expect(JSON.parse(redact(line))).toEqual([
+    "[redacted]",
+    "?q=[redacted]",
+    "redis://:[redacted]@host",
+    "short",
+  ]);
 });
 
 test("a delivery needs a secret, and all bodies together are bounded", async () => {
