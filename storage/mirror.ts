@@ -6,6 +6,7 @@ import { type GitOptions, git, inScratch, lines } from "./git.ts";
 import { anonymousAccess } from "./sources/anonymous.ts";
 import { sideFolders } from "./sources/bare-clone.ts";
 import { Follower, type FollowerOptions, type Watch } from "./sources/follower.ts";
+import { lookEveryMs, noteUse, removeUnused } from "./sources/unused.ts";
 
 export interface TreeEntry {
   path: string;
@@ -25,6 +26,7 @@ export class Mirror {
   #branches: Promise<Map<string, string>> | undefined;
   /** A commit's recipe and its checkout both ask, one after the other. */
   #listed: { sha: string; files: WeakRef<readonly TreeEntry[]> } | undefined;
+  #tidiedAt = 0;
 
   constructor(folder: string, options: FollowerOptions, isAnonymous = false) {
     this.#isAnonymous = isAnonymous;
@@ -56,12 +58,11 @@ export class Mirror {
   }
 
   /** Clones or fetches, whatever state the folder is in. */
-  sync(url: string, watch: Watch = {}): Promise<void> {
-    return this.#follower.sync(url, watch);
-  }
-
-  clone(url: string, watch: Watch): Promise<void> {
-    return this.sync(url, watch);
+  async sync(url: string, watch: Watch = {}): Promise<void> {
+    await this.#follower.sync(url, watch);
+    if (Date.now() - this.#tidiedAt < lookEveryMs) return;
+    this.#tidiedAt = Date.now();
+    await removeUnused(this.folder);
   }
 
   /** Resolves once a fetch that began after this call has ended. Callers who wait share one. */
@@ -72,6 +73,7 @@ export class Mirror {
   /** Fetches a commit if it is missing, even one that no branch holds. False if the origin lacks it. */
   async obtain(sha: string, watch: Watch): Promise<boolean> {
     const has = async (): Promise<boolean> => (await this.present([sha])).length > 0;
+    await noteUse(this.folder);
     if (existsSync(this.folder) && (await has())) return true;
     await this.#follower.fetch();
     if (await has()) return true;

@@ -6,6 +6,7 @@ import { flush } from "../flush.ts";
 import { type GitOptions, git, inScratch } from "../git.ts";
 import type { Mirror } from "../mirror.ts";
 import { sideFolders } from "./bare-clone.ts";
+import { noteUse } from "./unused.ts";
 
 /** By the specification, no pointer is as long. */
 const maxPointerBytes = 1024;
@@ -63,6 +64,7 @@ export async function fetchLfs(
   { url, endpoint }: LfsOrigin,
   options: GitOptions,
 ): Promise<void> {
+  for (const oid of pointers.keys()) await noteUse(lfsFile(mirror, oid));
   const missing = [...pointers].filter(([oid]) => !existsSync(lfsFile(mirror, oid)));
   if (missing.length === 0) return;
   await inScratch(mirror.options.scratch, async (folder) => {

@@ -6,7 +6,8 @@ import { commands, everything, files, work } from "../support/work.ts";
 
 afterAll(removeScratch);
 
-const { path: url, sha } = makeRepository(files);
+const repo = makeRepository(files);
+const { path: url, sha } = repo;
 const mirror = makeMirror();
 await mirror.sync(url);
 const snapshot = folderCheckout(mirror, { url });
@@ -43,4 +44,26 @@ test("restore brings back the files beside a deleted .git", async () => {
   await thread.sh("rm -rf .git; mkdir kept; echo mine > kept/f");
   await thread.salvageInto(fresh, sha);
   expect(await fresh.sh("cat kept/f a.txt; git rev-list --count HEAD")).toBe("mine\na\n1");
+});
+
+test("force-pushes and a renamed branch leave nothing that looks like work", async () => {
+  const thread = snapshot.copy();
+  let from = sha;
+  for (const message of ["Once", "Twice"]) {
+    repo.git("commit", "--amend", `--message=${message}`);
+    const tip = { ref: "main", sha: repo.git("rev-parse", "HEAD") };
+    await mirror.fetch();
+    await thread.checkout.receive([tip.sha], [from]);
+    expect(await thread.checkout.advance(tip, from)).toBe(true);
+    from = tip.sha;
+  }
+  expect(await thread.salvageInto(snapshot.copy(), from)).toBeNull();
+
+  repo.git("tag", "--annotate", "--message=One", "v1");
+  await mirror.fetch();
+  const next = snapshot.copy();
+  await next.checkout.update({ ref: "main/next", sha: from }, sha);
+  const view = "git describe; git branch --all --format='%(refname:short)'";
+  expect(await next.sh(view)).toBe("v1\nmain/next\norigin/main/next");
+  expect(await next.salvageInto(snapshot.copy(), from)).toBeNull();
 });

@@ -85,7 +85,9 @@ test("it is mended, and keeps a commit that no branch holds", async () => {
   expect(existsSync(file("objects/pack/tmp_pack_x"))).toBe(false);
 
   rmSync(mirror.folder, { recursive: true });
-  const { sha } = await open().resolve(repository, "main");
+  const restarted = open();
+  restarted.mirror(repository.resource).expect(repository.url);
+  const { sha } = await restarted.resolve(repository.resource, "main");
   expect(sha).toBe(repo.git("rev-parse", "HEAD"));
   await mirror.withPack({ want: [sha], have: [stoodOn] }, async (files) => {
     expect(files).toHaveLength(2);
@@ -114,6 +116,22 @@ test("packs stay few, and ten thousand branches arrive and go", async () => {
   await Promise.all([crowded.fetch(), mirror.fetch()]);
   expect((await crowded.branches()).size).toBe(301);
   expect(execFileSync("find", [join(mirror.folder, "refs"), "-type", "f"])).toHaveLength(0);
+});
+
+test("submodules and LFS objects that nobody has used for a month go", async () => {
+  const repo = makeRepository();
+  const mirror = makeMirror();
+  await mirror.sync(repo.path);
+  const [used, unused] = [repo.path, `${repo.path}/.git`].map((url) =>
+    mirror.submodule(url, false),
+  );
+  for (const each of [used, unused]) await each.obtain(repo.sha, {});
+  const object = join(used.folder, "lfs/object");
+  execFileSync("install", ["-D", "/dev/null", object]);
+  execFileSync("touch", ["--date=31 days ago", object, used.folder, unused.folder]);
+  await used.obtain(repo.sha, {});
+  await makeMirror({}, mirror.folder).sync(repo.path);
+  expect([used.folder, unused.folder, object].map(existsSync)).toEqual([true, false, false]);
 });
 
 test("a fetch that hangs is ended, by the clock, its caller or an offboard", async () => {

@@ -16,13 +16,14 @@ const env = {
 
 /**
  * A checkout in a plain folder, where Berth's own guest program runs with no sandbox around it.
- * It is ten times cheaper, for tables of cases whose sum another test runs under gVisor.
+ * It is far cheaper, for tables of cases whose sum another test runs under gVisor.
  */
 export function folderCheckout(mirror, repository, folder = scratch("checkout")) {
   const sandbox = {
     async *exec(command) {
       const options = { cwd: folder, env: { ...env, ...command.env } };
-      const { stdout, stderr, status } = spawnSync("bash", ["-c", command.command], options);
+      const script = command.command.replace(/\S+\/bin\/node /, `${process.execPath} `);
+      const { stdout, stderr, status } = spawnSync("bash", ["--norc", "-c", script], options);
       yield { type: "stdout", data: stdout };
       yield { type: "stderr", data: stderr };
       yield { type: "exit", exitCode: status, timedOut: false };

@@ -11,8 +11,9 @@ import type { MoveOrder } from "./in-guest/advance.ts";
 import type { Tasks } from "./in-guest/main.ts";
 import { prepareInstall } from "./prepare-install.ts";
 import * as scripts from "./scripts.ts";
-import { copyHistory, supply } from "./sources/supply.ts";
-import { type Source, survey } from "./sources/survey.ts";
+import { type Mover, move } from "./sources/move.ts";
+import { copyHistory } from "./sources/supply.ts";
+import { survey } from "./sources/survey.ts";
 
 /** The step on whose behalf the runner works. */
 export interface Job {
@@ -97,21 +98,24 @@ export class Checkout {
    * checkout that holds no work.
    */
   async switchTo(tip: Tip, { isLenient = false } = {}): Promise<void> {
-    const sources = await this.#survey(tip, isLenient);
+    const mover = this.#mover(isLenient);
+    const sources = await survey(this.#mirror, this.#repository, tip.sha, mover.options);
     if (sources.length === 0) {
       const env = { REF: tip.ref, SHA: tip.sha };
       const answer = await this.run("checkout", "switch", scripts.switchPlain, env, true);
       if (!answer.includes(scripts.notPlain)) return;
     }
-    await this.#move(tip, sources, isLenient, (order) => this.inGuest("switchTo", order));
+    const task = (order: MoveOrder): Promise<unknown> => this.inGuest("switchTo", order);
+    await move({ ...mover, task }, tip, sources);
   }
 
   /** Moves the branch on from the commit `from`, unless that could cost the thread work. */
   async advance(tip: Tip, from: string): Promise<boolean> {
+    const mover = this.#mover(false);
     try {
-      const sources = await this.#survey(tip, false);
+      const sources = await survey(this.#mirror, this.#repository, tip.sha, mover.options);
       const task = (order: MoveOrder): Promise<unknown> => this.inGuest("advance", order, from);
-      return (await this.#move(tip, sources, false, task)) === true;
+      return (await move({ ...mover, task }, tip, sources)) === true;
     } catch (error) {
       // A tip that cannot be had is no reason to keep a thread from the workspace that it has.
       if (/^(source|submodule|lfs|file|path)-/.test(toFailure(error).code)) return false;
@@ -178,28 +182,9 @@ export class Checkout {
     return result.stdout;
   }
 
-  #survey({ sha }: Tip, isLenient: boolean): Promise<Source[]> {
-    const { signal, onOutput: onProgress } = this.#job;
-    return survey(this.#mirror, this.#repository, sha, { signal, onProgress, isLenient });
-  }
-
-  /** The guest answers with a list if it lacks something, so only what changed is copied in. */
-  async #move(
-    { ref, sha }: Tip,
-    sources: Source[],
-    isLenient: boolean,
-    task: (order: MoveOrder) => Promise<unknown>,
-  ): Promise<unknown> {
-    const parts = sources.map(({ mirror: _, pointers, ...part }) => ({
-      ...part,
-      lfs: pointers ? [...pointers.keys()] : null,
-    }));
-    const answer = await task({ ref, sha, parts, isSupplied: false });
-    if (!Array.isArray(answer)) return answer;
-    const { signal, onOutput: onProgress } = this.#job;
-    const options = { signal, onProgress, isLenient };
-    await supply(this.sandbox, this.#repository, sources, answer, options);
-    return task({ ref, sha, parts, isSupplied: true });
+  #mover(isLenient: boolean): Omit<Mover, "task"> {
+    const options = { signal: this.#job.signal, onProgress: this.#job.onOutput, isLenient };
+    return { sandbox: this.sandbox, repository: this.#repository, options };
   }
 }
 

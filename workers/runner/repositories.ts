@@ -40,10 +40,10 @@ export class Repositories {
   /** Brings the mirror in line with the origin, and answers the tip to keep warm. */
   async sync(repository: Repository, watch: Watch = {}): Promise<Tip> {
     await this.mirror(repository.resource).sync(repository.url, watch);
-    return this.defaultTip(repository);
+    return this.#defaultTip(repository);
   }
 
-  async defaultTip({ resource, url, defaultRef }: Repository): Promise<Tip> {
+  async #defaultTip({ resource, url, defaultRef }: Repository): Promise<Tip> {
     const mirror = this.mirror(resource);
     const branches = await mirror.branches();
     if (branches.size === 0) {
@@ -61,10 +61,8 @@ export class Repositories {
   }
 
   /** A branch's tip. What the mirror lacks is fetched, once. */
-  async resolve(repository: Repository | string, ref: string, expected = ""): Promise<Tip> {
-    const resource = typeof repository === "string" ? repository : repository.resource;
+  async resolve(resource: string, ref: string, expected = ""): Promise<Tip> {
     const mirror = this.mirror(resource);
-    if (typeof repository !== "string") mirror.expect(repository.url);
     let sha = (await mirror.branches()).get(ref);
     if (!sha?.startsWith(expected)) {
       await mirror.fetch();

@@ -29,6 +29,7 @@ export class Disposables {
     const { residents, runner, newId } = this.#ports;
     const id = prefix + newId();
     const first = await residents.serving(resource);
+    runner.repositories.mirror(resource).expect(first.repository.url);
     const target = await runner.repositories.resolve(resource, ref ?? first.snapshot.ref);
     const thread = { resource, threadKey: id.replace("-", ":") };
     const { leave } = await this.#admission.place(thread, null, "op");

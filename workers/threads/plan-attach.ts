@@ -42,6 +42,7 @@ export async function planAttach(
   });
   const defaultRef = present(serving ?? workspace).snapshot.ref;
 
+  if (serving) ports.runner.repositories.mirror(resource).expect(serving.repository.url);
   const mayMove = serving && !asked.reuse && !asked.restore;
   const choice = mayMove ? await chooseRef(ports, resource, bound, asked, defaultRef) : null;
   const request = choice
