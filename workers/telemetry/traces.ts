@@ -63,6 +63,10 @@ export class Traces {
   /** A trace ends when its resident comes to rest, or takes up the next piece of work. */
   follow({ view, previous, isWorking }: Change): void {
     if (view.machine !== "resident") return;
+    if (!view.tags.includes("registered")) {
+      this.#files.set(view.id, []);
+      return;
+    }
     const traces = this.#files.get(view.id);
     const trace = running(traces);
     const kind = kindOf(view);
@@ -73,7 +77,7 @@ export class Traces {
       trace.outcome = outcomeOf(trace.spans);
     }
     if (isWorking) begin(traces, kind, view.updatedAt);
-    this.#files.set(view.id, view.tags.includes("registered") ? thinned(traces) : []);
+    this.#files.set(view.id, thinned(traces));
   }
 
   close(): Promise<void> {
