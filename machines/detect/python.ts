@@ -36,7 +36,9 @@ const ignored = ["__pycache__/", "*.egg-info/", ".pytest_cache/"];
 
 const quote = (word: string): string => `'${word.replaceAll("'", `'\\''`)}'`;
 
-const namesPytest = (text: string): boolean => /^[ \t]*pytest(?![a-z\d])/im.test(text);
+/** PowerShell saves `pip freeze` as UTF-16, which pip reads and which arrives here with NULs. */
+const namesPytest = (text: string): boolean =>
+  /^[ \t\uFFFD]*pytest(?![a-z\d])/im.test(text.replaceAll("\0", ""));
 
 export function detectPython(files: RootFiles, programs: readonly string[]): Detection | undefined {
   const [hasPip, hasUv] = ["pip", "uv"].map((name) => programs.includes(name));

@@ -93,6 +93,8 @@ it("reads manifests as Windows saves them, and names the line of a broken one", 
     `\uFEFF${text.replaceAll("\n", "\r\n")}`,
   ]);
   expect(commands(Object.fromEntries(saved))).toEqual(commands(files));
+  const frozen = Buffer.from("\uFEFFpytest==8\r\n", "utf16le").toString();
+  expect(commands({ "requirements.txt": frozen }).test).toBe("python -m pytest");
   const broken = { "pyproject.toml": "[project]\nname = app" };
   expect(() => commands(broken)).toThrow(/pyproject.toml is not valid TOML \(line 2/);
   expect(commands(broken, everything, { install: "make" })).toEqual({ install: "make" });
