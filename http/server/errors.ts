@@ -6,6 +6,7 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
   400: [
     ...["bad-request", "bad-json", "repository-not-found", "unknown-ref", "unknown-salvage"],
     ...["invalid-input", "not-durable", "bad-command", "path-escape", "not-a-file", "file-refused"],
+    "bad-root-file-system",
   ],
   401: ["unauthorized"],
   403: ["forbidden", "not-in-installation", "forge-refused"],
