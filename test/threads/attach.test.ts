@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { until } from "../support/berth.ts";
-import { makeRepository } from "../support/repository.ts";
+import { makeRepository, manifest } from "../support/repository.ts";
 import { useBerth } from "../support/use-berth.ts";
 
 const berth = await useBerth();
@@ -178,17 +178,6 @@ test("a workspace that Berth alone moved holds no work", async () => {
   expect(await thread.detach()).toEqual({ released: true });
 });
 
-test("a forced detach ends an attach's install", async () => {
-  const slow = makeRepository();
-  slow.commitOn("slow", { "package.json": "{}" });
-  const commands = { install: "[ ! -e package.json ] || sleep 600" };
-  const thread = berth.thread(await berth.onboard(slow.path, { commands }));
-  const attaching = thread.attach({ refHint: "slow" }).catch(({ code }) => code);
-  await until(async () => (await berth.client.threads(thread.call)).threads.length > 0);
-  await thread.detach({ force: true });
-  expect(await attaching).toBe("attach-interrupted");
-});
-
 test("detach waits for no command: it refuses, or with force ends it", async () => {
   const thread = onMain;
   await thread.attach();
@@ -206,4 +195,14 @@ test("detach waits for no command: it refuses, or with force ends it", async () 
   expect((await berth.client.threads({ resource })).threads).toContainEqual(
     expect.objectContaining({ threadKey: thread.threadKey, state: "detached", salvaged }),
   );
+});
+
+test("a forced detach ends an attach's install", async () => {
+  repo.commitOn("slow", { "package.json": manifest({ scripts: { preinstall: "sleep 600" } }) });
+  const thread = berth.thread(resource);
+  const attaching = thread.attach({ refHint: "slow" }).catch(({ code }) => code);
+  const id = `${resource} ${thread.threadKey}`;
+  await berth.client.wait({ machine: "binding", id, state: "creating.installing" });
+  await thread.detach({ force: true });
+  expect(await attaching).toBe("attach-interrupted");
 });
