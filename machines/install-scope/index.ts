@@ -1,5 +1,12 @@
 import { nodePart, nodeSettings } from "./node.ts";
-import { cargoPart, goPart, isToolchainManifest, pipPart, uvPart } from "./other-languages.ts";
+import {
+  cargoPart,
+  goPart,
+  isToolchainManifest,
+  pipPart,
+  uvPart,
+  venvPart,
+} from "./other-languages.ts";
 import { type Commit, nameOf, type Part, type TrackedFile } from "./part.ts";
 
 export type { Commit, TrackedFile };
@@ -71,7 +78,7 @@ export function scopeInstall(
 }
 
 function partOf(command: string, commit: Commit): Part {
-  for (const recognise of [nodePart, uvPart, pipPart, cargoPart, goPart]) {
+  for (const recognise of [nodePart, uvPart, venvPart, pipPart, cargoPart, goPart]) {
     const part = recognise(command, commit);
     if (part) return part;
   }

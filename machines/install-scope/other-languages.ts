@@ -19,15 +19,14 @@ const plain = (command: string): Pick<Part, "command" | "completion" | "lacks"> 
 
 /** The set holds what the project depends on. A project that is a package is built from its sources. */
 export function uvPart(command: string, commit: Commit): Part | undefined {
-  const sync =
-    /^uv sync( --(frozen|locked|upgrade|all-[a-z]+|no-dev|quiet|(extra|group) [\w-]+))*$/;
-  if (!sync.test(command)) return undefined;
+  const flag = "--(frozen|locked|upgrade|all-[a-z]+|no-dev|quiet|(extra|group) [\\w-]+)";
+  if (!new RegExp(`^uv sync( ${flag})*$`).test(command)) return undefined;
   const project = ["pyproject.toml", "uv.toml"].map((path) => commit.texts.get(path)).join("\n");
   const isPackage = /build-system|\bpackage *= *true/.test(project) || tracks(commit, "setup.py");
   return {
     reads: (path) => ["pyproject.toml", "uv.lock", "uv.toml", ".python-version"].includes(path),
     command: `${command} --no-install-project`,
-    completion: command.replace(" --upgrade", ""),
+    completion: command.replace("--upgrade", "--frozen"),
     lacks: isPackage ? "from-sources" : "nothing",
     isLocked: tracks(commit, "uv.lock") && !command.includes("--upgrade"),
     needsCommit:
@@ -36,40 +35,34 @@ export function uvPart(command: string, commit: Commit): Part | undefined {
   };
 }
 
+/** Making a virtual environment, or clearing Berth's own away. */
+export function venvPart(command: string): Part | undefined {
+  const making = /^(python3? -m venv|uv venv)( --?[a-z-]+)*( [\w./-]+)?$/;
+  if (!making.test(command) && command !== "rm -rf .git/berth/venv") return undefined;
+  const choosers = [".python-version", "uv.toml", "pyproject.toml"];
+  const reads = (path: string): boolean => command.startsWith("uv") && choosers.includes(path);
+  return { ...plain(command), completion: "true", reads, isLocked: true, needsCommit: false };
+}
+
 export function pipPart(command: string, commit: Commit): Part | undefined {
-  if (
-    /^(python3? -m venv|uv venv)( --?[a-z-]+)*( [\w./-]+)?$|^rm -rf \.git\/berth\/venv$/.test(
-      command,
-    )
-  ) {
-    const reads = (path: string): boolean =>
-      [".python-version", "uv.toml", "pyproject.toml"].includes(path);
-    return { ...plain(command), completion: "true", reads, isLocked: true, needsCommit: false };
-  }
-  const install = /^(?:uv pip|[\w./-]*pip3?|[\w./-]*python3? -m pip) install( .*)$/;
-  const options = install.exec(command)?.[1] ?? "";
-  // The project itself is built from its sources, on top of the set.
-  if (/^ -e (\.|'\.\[[\w,]+\]')$/.test(options)) {
-    const part = { command: "true", completion: command, lacks: "from-sources" } as const;
-    return { ...part, reads: () => false, isLocked: true, needsCommit: false };
-  }
-  // A quoted word is a requirement, unless it could be a path.
-  const quoted = / '\w(?:[^'/@]|'\\'')*'/g;
-  if (options === "" || !/^( --quiet| -q| -r [\w./-]+)*$/.test(options.replace(quoted, "")))
-    return undefined;
-  const named = options.match(/(?<= -r )\S+/g) ?? [];
+  const pip = "uv pip|[\\w./-]*pip3?|[\\w./-]*python3? -m pip";
+  const argument = "--quiet|-q|-r [\\w./-]+|'[^']*'";
+  if (!new RegExp(`^(${pip}) install( (${argument}))+$`).test(command)) return undefined;
+  const named = command.match(/(?<= -r )\S+/g) ?? [];
   const lines = [...commit.texts]
     .filter(([path]) => requirementsFile.test(path))
     .flatMap(([, text]) => text.split("\n"))
+    .concat(command.split("'").filter((_, index) => index % 2 === 1))
     .map((line) => line.replace(/(^|\s)#.*/, "").trim())
     .filter(Boolean);
   const included = lines.flatMap((line) => /^-[rc] *(\S+)$/.exec(line)?.[1] ?? []);
   const packages = lines.filter((line) => !/^(-[rc] *\S+$|--hash=)/.test(line));
   return {
     ...plain(command),
-    reads: (path) => requirementsFile.test(path),
+    reads: (path) =>
+      requirementsFile.test(path) || (command.startsWith("uv") && isToolchainManifest(path)),
     // Without hashes, nothing says that what the packages depend on is listed too.
-    isLocked: !options.includes("'") && lines.some((line) => line.includes("--hash=")),
+    isLocked: !command.includes("'") && lines.some((line) => line.includes("--hash=")),
     needsCommit:
       ![...named, ...included].every((path) => requirementsFile.test(path)) ||
       // A path, an option or an archive, where a package's name was due.

@@ -8,6 +8,7 @@ const benchmarks = {
   burst: () => import("./burst.ts"),
   exec: () => import("./exec.ts"),
   idle: () => import("./idle.ts"),
+  refresh: () => import("./refresh.ts"),
   events: () => import("./events.ts"),
   scale: () => import("./scale.ts"),
 };

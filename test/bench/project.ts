@@ -7,7 +7,7 @@ import { timed } from "./measure.ts";
 const runFile = promisify(execFile);
 
 /** Packages of 50 files in five folders, each of 2 KB: about the shape of a real node_modules. */
-const installer = `
+export const installer = `
   import { mkdirSync, writeFileSync } from "node:fs";
   for (let file = 0; file < Number(process.argv[2]); file++) {
     const folder = \`node_modules/package-\${Math.floor(file / 50)}/lib-\${Math.floor(file / 10) % 5}\`;

@@ -26,7 +26,9 @@ function makeHistory(files: number, commits: number) {
 
   const first = Array.from({ length: files }, (_, n) => source(n)).join("");
   const later = Array.from({ length: commits - 1 }, (_, n) => commit(source(n % files)));
-  record(commit(file(".gitignore", "dist") + file("install.mjs", installer) + first) + later.join(""));
+  record(
+    commit(file(".gitignore", "dist") + file("install.mjs", installer) + first) + later.join(""),
+  );
   return {
     path,
     commitOneFile() {

@@ -36,7 +36,8 @@ const entry = resource.slice("repo:".length).replace("/", "+");
 const stored = (folder: string, ending: string) =>
   readdirSync(join(berth.data, folder, entry)).filter((name) => name.endsWith(ending));
 const kinds = (folder: string) => stored(folder, ".json").map((name) => name.split("-")[0]);
-const isArchived = () => stored("snapshot-archives", ".json").join() === stored("snapshots", ".json").join();
+const isArchived = () =>
+  stored("snapshot-archives", ".json").join() === stored("snapshots", ".json").join();
 
 async function refresh() {
   await berth.client.refresh({ resource });
@@ -90,7 +91,8 @@ test("threads and the resident share one install, across a kill, and work surviv
   const first = worker.attach({ sha }).catch(() => {});
   const workshops = join(berth.data, "builds", entry);
   const hasBegun = (name: string) =>
-    statSync(join(workshops, name, "layer/upper/node_modules/token"), { throwIfNoEntry: false })?.size;
+    statSync(join(workshops, name, "layer/upper/node_modules/token"), { throwIfNoEntry: false })
+      ?.size;
   await until(() => readdirSync(workshops).some(hasBegun));
   await berth.kill();
   const killedAt = Date.now();
@@ -128,8 +130,8 @@ test("an install that Berth does not know sees the whole commit, and leaves no w
   other.commitOn("more", { "apps/a/x": "A", "apps/b/x": "b" });
   const thread = berth.thread(await berth.onboard(other.path, { commands: { install: script } }));
   expect(await thread.attach({ refHint: "more" })).toMatchObject({ reconciled: true });
-  expect(await thread.sh("cat apps/*/node_modules/x generated.txt NOTES; git config team.hooks")).toBe(
-    "Abgenerated\ninstalled\non",
-  );
+  expect(
+    await thread.sh("cat apps/*/node_modules/x generated.txt NOTES; git config team.hooks"),
+  ).toBe("Abgenerated\ninstalled\non");
   expect(await thread.detach()).not.toHaveProperty("salvaged");
 });

@@ -11,7 +11,8 @@ import { removeScratch, scratch } from "../support/repository.ts";
 afterAll(removeScratch);
 
 const { signal } = new AbortController();
-const sh = (cwd: string, script: string) => execFileSync("bash", ["-ec", script], { cwd }).toString();
+const sh = (cwd: string, script: string) =>
+  execFileSync("bash", ["-ec", script], { cwd }).toString();
 
 async function archived() {
   const [folder, tree] = [scratch("store"), join(scratch(), "tree")];
@@ -45,9 +46,19 @@ test("a slow store restores a tree as it was, and a silent one is given up", asy
     },
   });
   const describe = "find . -printf '%p %y %m %n %l %T@\\n' | sort; cksum file";
-  const restored = await restore(pausing(() => sleep(25)), "repo/tree", 400);
+  const restored = await restore(
+    pausing(() => sleep(25)),
+    "repo/tree",
+    400,
+  );
   expect(sh(restored, describe)).toBe(sh(tree, describe));
-  await expect(restore(pausing(() => new Promise(() => {})), "repo/tree", 400)).rejects.toMatchObject({
+  await expect(
+    restore(
+      pausing(() => new Promise(() => {})),
+      "repo/tree",
+      400,
+    ),
+  ).rejects.toMatchObject({
     code: "restore-stalled",
     details: { bytes: 1000 },
   });
@@ -67,7 +78,10 @@ test("an archive that is missing, another tree's or altered is refused", async (
 test("a guest's paths lead the host nowhere outside its tree", async () => {
   const folder = scratch();
   sh(folder, "mkdir -p outside tree/real; echo kept > outside/file; ln -s ../outside tree/link");
-  const [tree, paths] = [join(folder, "tree"), ["link/file", "../outside", `${folder}/outside`, "", "real/.."]];
+  const [tree, paths] = [
+    join(folder, "tree"),
+    ["link/file", "../outside", `${folder}/outside`, "", "real/.."],
+  ];
   await removeEntries(tree, paths);
   expect(moveEntries(tree, join(folder, "set"), [...paths, "real"])).toEqual(["real"]);
   expect(readFileSync(join(folder, "outside/file"), "utf8")).toBe("kept\n");

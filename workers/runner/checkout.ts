@@ -81,9 +81,11 @@ export class Checkout {
 
   async receiveWithTags(tip: Tip, have: string[]): Promise<void> {
     const tags = [...(await this.#mirror.tags(tip.sha))];
-    await this.receive([tip.sha, ...tags.map(([, object]) => object)], have);
     const packedRefs = tags.map(([name, object]) => `${object} refs/tags/${name}\n`).join("");
-    await this.sandbox.write(".git/packed-refs", Buffer.from(packedRefs));
+    await Promise.all([
+      this.receive([tip.sha, ...tags.map(([, object]) => object)], have),
+      this.sandbox.write(".git/packed-refs", Buffer.from(packedRefs)),
+    ]);
   }
 
   /** Copies in the history of `want` that a clone of `have` lacks. */

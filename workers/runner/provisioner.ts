@@ -11,7 +11,7 @@ import { digest, setOf } from "./recipes.ts";
 import type { Builders } from "./snapshots/builders.ts";
 import type { DependencySets } from "./snapshots/dependency-sets.ts";
 import type { SetOrder } from "./snapshots/install-set.ts";
-import { isNear, moveFromBase, whereBuilt } from "./snapshots/shortcuts.ts";
+import { isNear, moveFromBase, recordBuilt, whereBuilt } from "./snapshots/shortcuts.ts";
 import { groupOf, ofKind } from "./snapshots/trees.ts";
 
 /** A checkout holds the history, and the files at about twice its packed size. */
@@ -91,9 +91,10 @@ export class Provisioner {
     const { trees, repositories } = this.#host;
     const { resource } = repository;
     const name = String(lowers.at(-1));
-    const sha = trees.facts(resource, name)?.sha;
-    if (!sha) throw lost();
-    const base = { folder: trees.path(resource, name), sha };
+    const from = trees.facts(resource, name)?.sha;
+    if (!from) throw lost();
+    const { upper } = layerPaths(this.#builders.layer(resource));
+    const base = { base: trees.path(resource, name), from, upper };
     await this.#budgeted(build, async () => {
       await moveFromBase(await this.#start(build, job), repositories.mirror(resource), base, plan);
     });
@@ -127,11 +128,11 @@ export class Provisioner {
     await trees.add(resource, name, facts, async () => {
       const checkout = await this.#resume(build, job);
       const sinceMs = this.#builders.markedAtMs(resource);
-      await checkout.inGuest("recordBuilt", await whereBuilt(trees, build, upper, sinceMs));
+      await recordBuilt(checkout, await whereBuilt(trees, build, upper, sinceMs));
       await sandboxes.stop(layer);
       return upper;
     });
-    await sandboxes.remove(layer);
+    this.#builders.release(resource);
     return { ...snapshot, lowers: [name, ...lowers] };
   }
 

@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { Repository, Snapshot } from "../../../machines/repository.ts";
@@ -83,6 +83,11 @@ export class Builders {
   mark(resource: string): void {
     mkdirSync(this.layer(resource), { recursive: true, mode: 0o700 });
     writeFileSync(this.#marker(resource), "taken");
+  }
+
+  /** Ends a build whose writes are sealed. What is left goes with the next prune or standby. */
+  release(resource: string): void {
+    rmSync(this.#marker(resource), { force: true });
   }
 
   /** By the clock that stamps the layer's files. */

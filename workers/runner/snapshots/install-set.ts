@@ -48,7 +48,7 @@ export async function installSet(
 
   const nearest = ofKind("dependencies", near);
   const nearestFacts = trees.facts(resource, nearest);
-  const canSeed = scope.isLocked && nearestFacts?.lineage === lineage;
+  const canSeed = nearestFacts?.lineage === lineage;
   const generation = canSeed ? ((nearestFacts.generation ?? 0) + 1) % maxGeneration : 0;
 
   const prepared = join(workshop, "prepared");

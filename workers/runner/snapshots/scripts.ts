@@ -1,3 +1,5 @@
+import { noteGitAsLeft } from "../in-guest/git-as-left.ts";
+
 // Bash that runs in a sandbox. Values arrive in the environment, never in the text.
 
 /** What a set knows of itself. It is part of the set, and so is seen by every checkout on it. */
@@ -63,15 +65,40 @@ export const enterSet = `
 export const stepForward = `
   set -e
   git read-tree -m -u "$FROM" "$SHA" 2> /dev/null || git read-tree --reset -u "$SHA"
-  printf 'update refs/%s %s\\n' "heads/$REF" "$SHA" "remotes/origin/$REF" "$SHA" |
-    git -c core.hooksPath=/dev/null update-ref --stdin
+  echo "$SHA" > ".git/refs/heads/$REF"
+  echo "$SHA" > ".git/refs/remotes/origin/$REF"
 `;
 
-/** As `spreadTimes`, for the files that differ from the base, in a year that no base reaches. */
-export const spreadChangedTimes = `
+export const twinsFile = "/tmp/twins";
+
+/** As `spreadTimes`, for the listed files, in a year that no base reaches. */
+export const spreadTwins = `
   set -e
-  git diff-tree -r -z --name-only --diff-filter=d "$FROM" "$SHA" > /tmp/changed
-  [ -s /tmp/changed ] || exit 0
-  perl -0ne 'chomp; -l or utime 1e9 + $., 1e9 + $., $_' /tmp/changed
-  git --literal-pathspecs add --refresh --pathspec-from-file=/tmp/changed --pathspec-file-nul
+  perl -0ne 'chomp; utime 1e9 + $., 1e9 + $., $_' ${twinsFile}
+  git --literal-pathspecs add --refresh --pathspec-from-file=${twinsFile} --pathspec-file-nul
+`;
+
+/**
+ * Does what `recordBuilt` does, if the build made nothing but ignored folders: Node takes a fifth of
+ * a second to start. Prints "done" if so.
+ */
+export const recordFolders = `
+  set -e
+  mapfile -t paths < <(printf %s "$PATHS")
+  mapfile -t witnesses < <(printf %s "$WITNESSES")
+  for path in "\${witnesses[@]}"; do [ -e "$path" ] || [ -L "$path" ] || exit 0; done
+  rows=$(
+    git ls-files ':(glob)**/node_modules/**' &
+    [ -z "$PATHS" ] || git --literal-pathspecs --no-optional-locks status --porcelain \\
+      --untracked-files=all --ignored=matching -- "\${paths[@]}" || echo failed
+    wait $! || echo failed
+  )
+  folders=
+  while read -r row; do
+    if [[ "$row" =~ ^!!\\ ([A-Za-z0-9@._/-]+)/$ ]]; then folders+=",\\"\${BASH_REMATCH[1]}\\""
+    elif [ -n "$row" ]; then exit 0; fi
+  done <<< "$rows"
+  echo "{\\"folders\\":[\${folders#,}],\\"files\\":[],\\"vendored\\":[]}" > .git/berth/built.json
+  ${noteGitAsLeft}
+  echo done
 `;

@@ -6,7 +6,7 @@ import { type ChangedPaths, changedPaths } from "../../../storage/trees/changed-
 import { entryAt } from "../../../storage/trees/guest-tree.ts";
 import type { Checkout } from "../checkout.ts";
 import { placedNotes } from "../in-guest/placed.ts";
-import { spreadChangedTimes, stepForward } from "./scripts.ts";
+import * as scripts from "./scripts.ts";
 import { type Facts, ofKind, type Trees } from "./trees.ts";
 
 // What lets a refresh cost as much as its change, and not as much as its repository.
@@ -36,26 +36,53 @@ export async function isNear(base: Facts, { ref, sha }: Tip, { folder }: Mirror)
   }
 }
 
-/** Brings a checkout that sits on a near base to the tip. */
+/** Brings a checkout that sits on a near base to the tip. `upper` is where its writes go. */
 export async function moveFromBase(
   checkout: Checkout,
   mirror: Mirror,
-  base: { folder: string; sha: string },
+  { base, from, upper }: { base: string; from: string; upper: string },
   tip: Tip,
 ): Promise<void> {
-  const changes = await mirror.read(["diff-tree", "-r", "-z", base.sha, tip.sha]);
+  const [changes] = await Promise.all([
+    mirror.read(["diff-tree", "-r", "-z", from, tip.sha], { encoding: "latin1" }),
+    checkout.receiveWithTags(tip, [from]),
+  ]);
+  if (from === tip.sha) return;
   // Submodules and LFS files, and attributes that would change files which git leaves alone.
-  const isPlain =
-    !entryAt(base.folder, placedNotes) &&
-    !/[: ]160000 |[\0/]\.git(attributes|modules)\0/.test(changes);
-  await (isPlain ? checkout.receiveWithTags(tip, [base.sha]) : checkout.update(tip, base.sha));
-  if (base.sha === tip.sha) return;
-  const script = (isPlain ? stepForward : "") + spreadChangedTimes;
-  await checkout.run("checkout", "moving on", script, {
-    FROM: base.sha,
-    SHA: tip.sha,
-    REF: tip.ref,
-  });
+  if (entryAt(base, placedNotes) || /[: ]160000 |[\0/]\.git(attributes|modules)\0/.test(changes)) {
+    await checkout.switchTo(tip);
+  } else {
+    const env = { FROM: from, SHA: tip.sha, REF: tip.ref };
+    await checkout.run("checkout", "moving on", scripts.stepForward, env);
+  }
+
+  // They were all written in one second, so git could not tell two of one size apart.
+  const bySize = new Map<number, string[]>();
+  for (const path of changes.split("\0").filter((_, index) => index % 2 === 1)) {
+    const entry = entryAt(upper, path);
+    if (entry?.isFile()) bySize.set(entry.size, [...(bySize.get(entry.size) ?? []), path]);
+  }
+  const twins = [...bySize.values()].filter((paths) => paths.length > 1).flat();
+  if (twins.length === 0) return;
+  const list = Buffer.from(twins.map((path) => `${path}\0`).join(""), "latin1");
+  await checkout.sandbox.write(scripts.twinsFile, list, { root: "/tmp" });
+  await checkout.run("checkout", "spreading times", scripts.spreadTwins);
+}
+
+/** Notes what the install and the build left in a checkout, which is nobody's work. */
+export async function recordBuilt(checkout: Checkout, places: ChangedPaths | null): Promise<void> {
+  if (places && !JSON.stringify(places).includes("\\n")) {
+    const env = { PATHS: places.paths.join("\n"), WITNESSES: places.witnesses.join("\n") };
+    const answer = await checkout.run(
+      "warm",
+      "noting its folders",
+      scripts.recordFolders,
+      env,
+      true,
+    );
+    if (answer === "done\n") return;
+  }
+  await checkout.inGuest("recordBuilt", places);
 }
 
 /** The only places where a build's checkout can differ from its commit; null for anywhere. */

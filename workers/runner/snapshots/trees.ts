@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
-import { mkdir, rename, rm, writeFile } from "node:fs/promises";
+import { mkdir, rename, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { z } from "zod";
 import type { Repository } from "../../../machines/repository.ts";
@@ -84,6 +84,7 @@ export class Trees {
     return this.#inTurn(resource, name, async (key) => {
       if (this.facts(resource, name)) return;
       await this.archives.remove(key);
+      if (existsSync(this.path(resource, name))) await this.#clear(resource, name);
       await this.#seal(resource, name, await make(), { ...facts, createdAt: Date.now() });
     });
   }
@@ -121,6 +122,7 @@ export class Trees {
           await sandboxes.remove(draft);
           await mkdir(draft, { recursive: true, mode: 0o700 });
           await this.archives.unpack(stamp, draft, signal);
+          await this.#clear(resource, name);
           await this.#seal(resource, name, draft, facts);
         } finally {
           await sandboxes.remove(draft);
@@ -141,11 +143,15 @@ export class Trees {
   remove(resource: string, name: string, isNeeded: () => boolean): Promise<void> {
     return this.#inTurn(resource, name, async (key) => {
       if (isNeeded()) return;
-      // No wait comes between the check and this, after which nobody takes the tree for whole.
-      rmSync(`${this.path(resource, name)}.json`, { force: true });
-      await this.archives.remove(key);
-      await this.#host.sandboxes.remove(this.path(resource, name));
+      await Promise.all([this.#clear(resource, name), this.archives.remove(key)]);
     });
+  }
+
+  /** From the call on, nobody takes the tree for whole. The sandboxes that are mounted on it end. */
+  #clear(resource: string, name: string): Promise<void> {
+    const path = this.path(resource, name);
+    rmSync(`${path}.json`, { force: true });
+    return this.#host.sandboxes.remove(path);
   }
 
   /** The content and the facts reach the disk before the name, so a tree that exists is whole. */
@@ -156,9 +162,7 @@ export class Trees {
     facts: Omit<Facts, "bytes" | "entries">,
   ): Promise<void> {
     const path = this.path(resource, name);
-    await rm(`${path}.json`, { force: true });
-    // This also ends the sandboxes that are still mounted on a copy that was lost.
-    const [bytes] = await Promise.all([flushTree(folder), this.#host.sandboxes.remove(path)]);
+    const bytes = await flushTree(folder);
     const entries = readdirSync(folder).length;
     await mkdir(dirname(path), { recursive: true, mode: 0o700 });
     await writeFile(`${path}.json`, JSON.stringify({ ...facts, bytes, entries }), { flush: true });
