@@ -34,6 +34,8 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
       "workspace-busy",
       "workspace-evicted",
       "workspace-lost",
+      "no-archive",
+      "stamp-mismatch",
       "stale-tip",
       "salvage-failed",
       "exec-lost",
@@ -74,6 +76,7 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
     "sandboxes-closed",
     "memory-pressure",
     "disk-pressure",
+    "restore-stalled",
   ],
 };
 

@@ -1,5 +1,13 @@
-import { createReadStream, createWriteStream, existsSync } from "node:fs";
-import { mkdir, readdir, rename, rm, stat } from "node:fs/promises";
+import {
+  createReadStream,
+  createWriteStream,
+  existsSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  rmdirSync,
+} from "node:fs";
+import { rename, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { flush } from "../flush.ts";
@@ -25,9 +33,11 @@ export class FolderStore implements ArchiveStore {
   async put(key: string, content: AsyncIterable<Buffer>): Promise<void> {
     const file = join(this.#folder, key);
     const partial = `${file}.partial`;
-    await mkdir(dirname(file), { recursive: true, mode: 0o700 });
+    // With no wait between them, or `remove` could take the folder while it is empty.
+    mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+    const fd = openSync(partial, "w", 0o600);
     try {
-      await pipeline(content, createWriteStream(partial, { mode: 0o600 }));
+      await pipeline(content, createWriteStream(partial, { fd }));
       await flush(partial);
       await rename(partial, file);
       await flush(dirname(file));
@@ -46,7 +56,7 @@ export class FolderStore implements ArchiveStore {
   async list(group: string): Promise<{ name: string; bytes: number }[]> {
     const folder = join(this.#folder, group);
     const objects = [];
-    for (const name of existsSync(folder) ? await readdir(folder) : []) {
+    for (const name of existsSync(folder) ? readdirSync(folder) : []) {
       const entry = await stat(join(folder, name)).catch(() => undefined);
       if (entry) objects.push({ name, bytes: entry.size });
     }
@@ -56,5 +66,7 @@ export class FolderStore implements ArchiveStore {
   async remove(key: string): Promise<void> {
     const file = join(this.#folder, key);
     await Promise.all([file, `${file}.partial`].map((path) => rm(path, { force: true })));
+    const folder = dirname(file);
+    if (existsSync(folder) && readdirSync(folder).length === 0) rmdirSync(folder);
   }
 }

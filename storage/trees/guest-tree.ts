@@ -65,7 +65,7 @@ function outermost(paths: string[]): string[] {
 }
 
 /** Up to this many files are flushed one by one, which waits for nobody else's writes. */
-const fewFiles = 200;
+const fewFiles = 40;
 
 /** Puts a tree's content on disk, and answers its size. */
 export async function flushTree(tree: string): Promise<number> {

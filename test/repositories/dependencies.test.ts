@@ -3,7 +3,7 @@ import { makeRepository, manifest } from "../support/repository.ts";
 import { useBerth } from "../support/use-berth.ts";
 
 // These install real packages, from the registry that this host's npm uses.
-const berth = await useBerth();
+const berth = await useBerth({ env: { BERTH_SPARES: "0" } });
 
 const version = `node -p "require('ms/package.json').version"`;
 const project = (ms: string, fields = {}) =>
@@ -34,20 +34,23 @@ test.for([
     const { content } = await first.read(lockfile);
     expect(content).not.toMatch(/127\.0\.0\.1|localhost/);
 
+    const scripts = { test: version, postinstall: "cp source.txt built.txt" };
     const locked = makeRepository({
       ...ignored,
-      "package.json": project("2.1.2"),
+      "package.json": project("2.1.2", { scripts }),
+      "source.txt": "from the commit",
       [lockfile]: content,
     });
     const resource = await berth.onboard(locked.path);
     const { commands } = await berth.client.status({ resource });
     expect(commands.test).toBe(`${name} run test`);
-    expect(await (await berth.attached(resource)).sh(commands.test)).toMatch(/^2\.1\.2$/m);
+    const output = await (await berth.attached(resource)).sh(`${commands.test}; cat built.txt`);
+    expect(output).toMatch(/^2\.1\.2$[\s\S]*^from the commit$/m);
     for (const each of [first.resource, resource]) await berth.client.offboard({ resource: each });
   },
 );
 
-test("a ref with other dependencies installs them in its own workspace", async () => {
+test("a ref with other dependencies gets them, and the others keep theirs", async () => {
   const repo = makeRepository({ ...ignored, "package.json": project("2.1.2") });
   repo.commitOn("same", { "note.txt": "" });
   repo.commitOn("upgrade", { "package.json": project("2.1.3") });
@@ -76,6 +79,31 @@ test("a ref with other dependencies installs them in its own workspace", async (
   expect((await berth.client.residents({})).residents).toContainEqual(
     expect.objectContaining({ resource, threads: 2 }),
   );
+}, 120_000);
+
+test("a branch gets its own members, programs and generated files", async () => {
+  const member = (name: string) => ({
+    [`apps/${name}/package.json`]: manifest({ name, bin: "cli.js" }),
+    [`apps/${name}/cli.js`]: `#!/bin/sh\necho ${name}`,
+  });
+  const repo = makeRepository({
+    "package.json": manifest({
+      workspaces: ["apps/*"],
+      scripts: {
+        postinstall: "mkdir -p node_modules/.generated; cp schemas/* node_modules/.generated",
+      },
+    }),
+    "schemas/old": "",
+    ...member("one"),
+  });
+  const removed = { "apps/one/package.json": null, "apps/one/cli.js": null, "schemas/old": null };
+  repo.commitOn("moved", { ...removed, ...member("two"), "schemas/new": "" });
+  const thread = berth.thread(await berth.onboard(repo.path));
+  expect(await thread.attach({ refHint: "moved" })).toMatchObject({ reconciled: true });
+  expect(await thread.sh("cd node_modules; ls; ls .bin; ls .generated; .bin/two")).toBe(
+    "two\ntwo\nnew\ntwo",
+  );
+  expect(await thread.detach()).not.toHaveProperty("salvaged");
 }, 120_000);
 
 test("a manifest with a byte order mark and no dependencies needs no install", async () => {

@@ -59,7 +59,7 @@ export class Builders {
       // Whatever fails here fails again for the build, which reports it.
       standby.booted = Promise.allSettled([emptied, booted]);
     };
-    const standby: Standby = { spec, timer: setTimeout(boot, bootDelayMs) };
+    const standby: Standby = { spec, timer: setTimeout(boot, bootDelayMs).unref() };
     this.#standbys.set(resource, standby);
   }
 
