@@ -135,7 +135,11 @@ const archive = residentSetup.createStateConfig({
         onError: { target: "failed", actions: "recordArchiveFailure" },
       },
     },
-    written: { always: { guard: "isUnarchived", target: "writing" } },
+    written: {
+      description: "Each cycle writes again what has gone missing of the archive.",
+      always: { guard: "isUnarchived", target: "writing" },
+      on: { fetched: "writing" },
+    },
     failed: { after: { refreshInterval: "writing" }, on: { fetched: "writing" } },
   },
 });

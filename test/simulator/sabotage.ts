@@ -1,11 +1,11 @@
 /** A port with some of its methods replaced. */
-const overriding = (port, methods) =>
+export const overriding = (port, methods) =>
   new Proxy(port, {
     get: (_, key) => methods[key] ?? port[key]?.bind?.(port) ?? port[key],
   });
 
 /** Changes the stimuli on their way to the turns. */
-const rewriting = (rewrite) => (evaluator) => ({
+export const rewriting = (rewrite) => (evaluator) => ({
   evaluate: (tasks) =>
     evaluator.evaluate(
       tasks.map((task) => ({ ...task, stimuli: task.stimuli.map((each) => rewrite(each, task)) })),
@@ -51,7 +51,7 @@ export const sabotages = {
   },
 
   "steps are not delivered again after a restart": {
-    scenario: "fleet",
+    scenario: "job",
     invariant: "stuck",
     store: reloading((effect) => (effect.kind === "step" ? [] : effect)),
   },
@@ -82,15 +82,5 @@ export const sabotages = {
       const [awaited] = stimulus.kind === "result" ? JSON.parse(record.internals).steps : [];
       return awaited ? { ...stimulus, effect: awaited } : stimulus;
     }),
-  },
-
-  "a failed salvage counts as done": {
-    scenario: "fleet",
-    invariant: "unsalvaged",
-    evaluator: rewriting((stimulus, { record }) =>
-      stimulus.failure && JSON.parse(record.view).value === "salvaging"
-        ? { ...stimulus, failure: undefined, output: "null" }
-        : stimulus,
-    ),
   },
 };

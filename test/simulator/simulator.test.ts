@@ -5,6 +5,7 @@ import { describe, expect, test } from "vitest";
 import { createMachine } from "xstate";
 import { machines } from "#berth/machines/index";
 import { sabotages } from "./sabotage.ts";
+import { fleetSabotages } from "./scenarios/fleet/sabotage.ts";
 import { requireScenarios, scenarios } from "./scenarios/index.ts";
 import { describeFailure, simulate } from "./simulate.ts";
 import { faultRates, seedsPerFlood } from "./world.ts";
@@ -34,21 +35,26 @@ const invokingStates = (node) => [
   ...Object.values(node.states).flatMap(invokingStates),
 ];
 
-test("200 seeds keep every invariant, meet every fault and run every hosted step", async () => {
-  const seen = new Set();
-  for (let seed = 1; seed <= 200; seed++) {
-    const { counts, states } = await pass(seed);
-    for (const name of [...Object.keys(counts), ...states]) seen.add(name);
-  }
+test("200 seeds keep every invariant, and seeds meet every fault and every hosted step", async () => {
   const states = Object.values(machines).flatMap(({ root }) => invokingStates(root));
-  const wanted = [...Object.keys(faultRates), "writes fenced", ...states];
-  expect(wanted.filter((name) => !seen.has(name))).toEqual([]);
-});
+  const unseen = new Set([...Object.keys(faultRates), "writes fenced", ...states]);
+  const see = ({ counts, states }) => {
+    for (const name of [...Object.keys(counts), ...states]) unseen.delete(name);
+  };
+  for (let seed = 1; seed <= 200; seed++) see(await pass(seed));
+  // Any change to a machine deals its rarest states to other seeds.
+  for (let seed = 201; seed <= 500 && unseen.size > 0; seed++) {
+    see(await pass(seed, { scenario: "fleet" }));
+  }
+  expect([...unseen]).toEqual([]);
+}, 240_000);
 
-test.each(scenarios)("$name survives a crash at each commit boundary", async ({ name }) => {
+test.each(scenarios)("$name survives a crash at its commit boundaries", async ({ name }) => {
+  // A run of the fleet has hundreds. The stride is odd, to crash both before and after a commit.
+  const stride = name === "fleet" ? 41 : 1;
   let crashAt = 1;
-  while ((await pass(4, { scenario: name, crashAt })).counts.generations > 1) crashAt++;
-  expect(crashAt).toBeGreaterThan(10);
+  while ((await pass(4, { scenario: name, crashAt })).counts.generations > 1) crashAt += stride;
+  expect(crashAt).toBeGreaterThan(Math.max(10, 3 * stride));
 });
 
 test("messages keep their order when a batch fails during a shutdown", async () => {
@@ -82,17 +88,20 @@ describe("a replay", () => {
   });
 });
 
-test.each(Object.entries(sabotages))("it fails when %s", async (_, sabotage) => {
-  const { scenario, invariant } = sabotage;
-  const failure = await firstFailure(invariant, { scenario, sabotage });
-  expect(failure).toMatchObject({ invariant });
-  const { seed } = failure;
-  expect(describeFailure(failure)).toContain(
-    `npm run simulate -- --seed ${seed} --scenario ${scenario}`,
-  );
-  expect(await traceOf(seed, { scenario, sabotage })).toContain(`VIOLATION ${invariant}`);
-  await pass(seed, { scenario });
-});
+test.each(Object.entries({ ...sabotages, ...fleetSabotages }))(
+  "it fails when %s",
+  async (_, sabotage) => {
+    const { scenario, invariant } = sabotage;
+    const failure = await firstFailure(invariant, { scenario, sabotage });
+    expect(failure).toMatchObject({ invariant });
+    const { seed } = failure;
+    expect(describeFailure(failure)).toContain(
+      `npm run simulate -- --seed ${seed} --scenario ${scenario}`,
+    );
+    expect(await traceOf(seed, { scenario, sabotage })).toContain(`VIOLATION ${invariant}`);
+    await pass(seed, { scenario });
+  },
+);
 
 test("a hosted machine without a scenario is refused by name", () => {
   expect(() => requireScenarios({ ...machines, newcomer: createMachine({}) })).toThrow(

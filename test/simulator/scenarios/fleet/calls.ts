@@ -1,13 +1,25 @@
 // Each call takes a server's services. A seed plays only some of them, so that those meet often.
 
-export const newRepository = ({ random, stormMs }, resource, residents) => ({
+const newRepository = ({ random, stormMs }, resource, residents) => ({
   resource,
   url: resource,
   residents,
   worktreeTtlDays: null,
-  provisioningTimeoutMs: random.pick([0.5, 6, 6]) * stormMs,
+  provisioningTimeoutMs: random.pick([0.5, 6, 6, 6, 6]) * stormMs,
   edition: String(random.between(1, 1e6)),
 });
+
+/** What an admin does when threads cannot attach. */
+export const revive =
+  (world, resource) =>
+  async ({ registry, residents }) => {
+    const view = await residents.get(resource).catch(() => undefined);
+    const size = world.random.pick([0, 1, 1, 1, 2]);
+    if (!view) await registry.onboard(newRepository(world, resource, size), true);
+    else if (view.tags.includes("down")) await residents.send(resource, { type: "rebuild" });
+    const { tags } = await residents.settled(resource);
+    return !tags.includes("down");
+  };
 
 export function adminCalls(world, resource) {
   const { random, stormMs } = world;

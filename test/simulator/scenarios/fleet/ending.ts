@@ -4,7 +4,7 @@ import { passing } from "../../network.ts";
 import { dayMs } from "./server.ts";
 
 /** Beyond the settings' own timers: a generation that was replaced takes jobs for up to 80 s. */
-const graceMs = 10 * 60_000;
+const graceMs = 3 * 60_000;
 
 /**
  * These machines never run out of timers. So once the faults have ended, the residents must heal by
@@ -19,7 +19,7 @@ export async function windDown({ host, settings, call, clients }) {
     const deadlineMs = world.elapsedMs + graceMs + 5 * stormMs;
     for (let found = await problems(); found.length > 0; found = await problems()) {
       world.check(invariant, world.elapsedMs < deadlineMs, found.join("; "));
-      await outside.sleep(stormMs / 20);
+      await outside.sleep(stormMs / 5);
     }
   }
 
@@ -76,13 +76,13 @@ export async function windDown({ host, settings, call, clients }) {
 }
 
 function isHealthy(host, { id, tags, context: { repository, snapshot, failure, archiveFailure } }) {
-  const { origin, trees, spares } = host.of({ resource: id });
+  const { origin, trees, archives, spares } = host.of({ resource: id });
   if (repository.residents === 0) return tags.includes("cold") && spares === null;
   return (
     tags.includes("serving") &&
     !(failure || archiveFailure || tags.includes("archiving")) &&
     snapshot.sha === origin.branches.get("main") &&
-    snapshot.lowers.every((name) => trees.has(name)) &&
+    snapshot.lowers.every((name) => trees.has(name) && archives.has(name)) &&
     spares === snapshot.id
   );
 }

@@ -1,7 +1,7 @@
 import { BerthError } from "#berth/actors/error";
 import { machines } from "#berth/machines/index";
 import { passing } from "../../network.ts";
-import { adminCalls, newRepository, threadCalls } from "./calls.ts";
+import { adminCalls, revive, threadCalls } from "./calls.ts";
 import { windDown } from "./ending.ts";
 import { checkLogs } from "./logs.ts";
 import { changeOrigin, meetMishaps } from "./mishaps.ts";
@@ -51,7 +51,7 @@ export const fleet = {
       world.client(name, times, act);
     };
     /** Begins with the first of the `usual` calls. Then it mixes them with some of the others. */
-    const caller = (name, times, usual, callsFor) => {
+    const caller = (name, times, usual, callsFor, mend) => {
       const repertoire = [...usual];
       client(name, times, async (turnName, turn) => {
         const calls = callsFor(turnName, turn);
@@ -59,23 +59,19 @@ export const fleet = {
         const chosen = turn === 0 ? usual[0] : random.pick(repertoire);
         for (let tries = 0; tries < 3; tries++) {
           const { code = "" } = await call(`${turnName} (${chosen})`, calls[chosen]);
-          if (!passing.test(code)) return;
-          await world.outside.sleep(random.spread(500));
+          if (passing.test(code)) await world.outside.sleep(random.spread(500));
+          else if (mend && tries === 0 && /^not-(serving|onboarded)$/.test(code))
+            await mend(turnName);
+          else return;
         }
       });
     };
 
     clients.push("founder");
     world.spawn("founder", async () => {
-      const first = newRepository(world, resources[0], random.pick([0, 1, 1, 1, 2]));
-      const residents = Math.min(first.residents, settings.residentCap);
-      const onboard = ({ registry }) => registry.onboard({ ...first, residents }, false);
-      while ((await call("founder", onboard)).code?.match(/^(?!already-onboarded)/)) {
-        await world.outside.sleep(250);
+      for (let tries = 0; tries < 8; tries++) {
+        if ((await call("founder", revive(world, resources[0]))).value) break;
       }
-      const settle = ({ residents }) => residents.settled(first.resource);
-      while ((await call("founder", settle)).code) await world.outside.sleep(250);
-
       caller("admin", random.between(0, 5), ["onboard"], (_, turn) =>
         adminCalls(world, turn === 0 ? resources[1] : anyResource()),
       );
@@ -85,9 +81,9 @@ export const fleet = {
       // Two callers share a thread, so that their calls meet.
       for (const [name, threadKey] of Object.entries({ hal: "t:1", ida: "t:1", joe: "t:2" })) {
         const thread = { resource: name === "joe" ? anyResource() : resources[0], threadKey };
-        caller(name, random.between(2, 5), ["attach", "exec", "reattach"], (work) =>
-          threadCalls(host, thread, work),
-        );
+        const callsFor = (work) => threadCalls(host, thread, work);
+        const mend = (turn) => random.chance(0.5) && call(turn, revive(world, thread.resource));
+        caller(name, random.between(2, 5), ["attach", "exec", "reattach"], callsFor, mend);
       }
       client("world", random.between(2, 4), async (name) => {
         const resource = anyResource();
@@ -100,7 +96,7 @@ export const fleet = {
     return {
       steps(generation, started) {
         const runner = modelRunner(host, generation);
-        sabotage?.runner?.(runner);
+        sabotage?.runner?.(runner, world);
         const { server, steps } = openServer(host, generation, started, runner, settings);
         servers.set(generation, server);
         return steps;

@@ -67,6 +67,11 @@ export function modelSnapshots(host, { hasLock, look, act }) {
     return name;
   };
 
+  const removing = (name, signal, work) => {
+    world.check("pruned", signal, `${name} cannot be cancelled, so it may meet the next build`);
+    return act(name, signal, work);
+  };
+
   async function removeTrees(remover, { resource }, isKept) {
     const { trees, archives } = host.of({ resource });
     const names = [...new Set([...trees, ...archives])].filter((name) => !isKept(name));
@@ -112,7 +117,7 @@ export function modelSnapshots(host, { hasLock, look, act }) {
       lowers: [addTree(trees, `build-${id}`), ...lowers],
     })),
     removeFiles: (repository, signal) =>
-      act("removeFiles", signal, () => {
+      removing("removeFiles", signal, () => {
         Object.assign(host.of(repository), { mirror: null, spares: null });
         return removeTrees("removeFiles", repository, () => false);
       }),
@@ -128,7 +133,7 @@ export function modelSnapshots(host, { hasLock, look, act }) {
     restore: (repository, { lowers }, { signal }) =>
       act("restore", signal, () => restoreTrees(host.of(repository), lowers)),
     prune: (repository, keep, signal) =>
-      act("prune", signal, () => {
+      removing("prune", signal, () => {
         const kept = [...keep, ...host.claims(repository.resource)].flatMap(({ lowers }) => lowers);
         return removeTrees("prune", repository, (name) => kept.includes(name));
       }),
