@@ -26,6 +26,8 @@ async function firstFailure(invariant, options) {
   for (let seed = 1; seed <= 500; seed++) {
     const { failure } = await simulate(seed, options);
     if (failure?.invariant === invariant) return failure;
+    // If it fails without the sabotage too, the search would be long and tell nothing.
+    if (failure?.invariant === "error") await pass(seed, { scenario: options.scenario });
   }
 }
 

@@ -17,7 +17,11 @@ export function modelSources(host, { look }) {
       reachForge();
       files.mirror = new Map(files.origin.branches);
     };
-    return { branches: () => look(branches), fetch: () => look(fetch) };
+    return {
+      branches: () => look(branches),
+      fetch: () => look(fetch),
+      expect: () => mirror(resource),
+    };
   };
 
   const repositories = {
