@@ -149,7 +149,9 @@ const removal = {
     dryRun: z.boolean(),
     removed: z.array(
       z.object({
-        kind: z.string().describe("Such as workspace, snapshot, dependencies, archive or mirror"),
+        kind: z
+          .string()
+          .describe("workspace, mirror, tree (a part of a snapshot), archive or resident"),
         name: z.string(),
         bytes: z.int().optional(),
         salvaged: z.string().optional().describe("The id of the work that a workspace held"),

@@ -1,5 +1,6 @@
 import type { ReleasedThread } from "../../machines/resident/context.ts";
 import { notServing } from "../../workers/residents/residents.ts";
+import type { StoredItem } from "../../workers/runner/snapshots/index.ts";
 import type { Output } from "../contract/operations.ts";
 import type { Call, Handlers } from "./handler.ts";
 
@@ -7,7 +8,7 @@ type Removed = Output<"offboard">["removed"];
 
 export const removal: Handlers<"rebuild" | "reset" | "offboard"> = {
   async rebuild({ resource, dryRun = false }, call) {
-    const removed = await filesOf(resource, call);
+    const removed = (await filesOf(resource, call)).filter(({ isInUse }) => !isInUse).map(itemOf);
     if (!dryRun) {
       const view = await call.residents.send(resource, { type: "rebuild" });
       if (!view.handled) throw notServing(view);
@@ -41,10 +42,14 @@ async function depart(
     name: threadKey,
     salvaged,
   }));
-  return [...workspaces, ...files];
+  return [...workspaces, ...files.map(itemOf)];
 }
 
-async function filesOf(resource: string, { residents, runner }: Call): Promise<Removed> {
+async function filesOf(resource: string, { residents, runner }: Call): Promise<StoredItem[]> {
   await residents.get(resource);
   return runner.snapshots.inventory(resource);
+}
+
+function itemOf({ kind, name, bytes }: StoredItem): Removed[number] {
+  return { kind, name, bytes };
 }

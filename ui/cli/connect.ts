@@ -17,7 +17,11 @@ export function remoteUrl(flags: SettingFlags): string | undefined {
 
 /** The server at BERTH_URL, else that of the data folder. */
 export async function connect(flags: SettingFlags): Promise<Connection> {
-  const { data, adminToken, githubUrl } = await loadSettings(flags);
+  // A command's own flag, such as --disk-budget-mb, may have the name of a server's setting.
+  const { data, adminToken, githubUrl } = await loadSettings({
+    config: flags.config,
+    data: flags.data,
+  });
   const url = remoteUrl(flags);
   const token = variable("BERTH_TOKEN");
   if (url && token) return { client: createClient({ url, token }), githubUrl };
