@@ -51,7 +51,7 @@ async function readFile(flag: string | undefined): Promise<Given[]> {
 
 function readFlags(flags: object): Given[] {
   return Object.entries(flags)
-    .filter(([key]) => key in settingFields)
+    .filter(([key, value]) => key in settingFields && value !== undefined)
     .map(([key, value]) => ({ key, value, place: `--${kebabCase(key)}` }));
 }
 
