@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { processesUsing } from "../support/berth.ts";
+import { processesUsing, until } from "../support/berth.ts";
 import { makeRepository, scratch } from "../support/repository.ts";
 import { useBerth } from "../support/use-berth.ts";
 
@@ -11,7 +11,15 @@ const berth = await useBerth({ env: { BERTH_GITHUB_URL: `file://${forge}` } });
 const { client } = berth;
 
 function expectNothingLeft() {
-  for (const folder of ["layers", "workspaces", "builds", "snapshots", "mirrors", "scratch"]) {
+  for (const folder of [
+    "layers",
+    "workspaces",
+    "builds",
+    "snapshots",
+    "snapshot-archives",
+    "mirrors",
+    "scratch",
+  ]) {
     expect(readdirSync(join(berth.data, folder)), folder).toEqual([]);
   }
   expect(processesUsing(join(berth.data, "builds"))).toEqual([]);
@@ -92,11 +100,13 @@ test("a repository's life: onboard by its slug, follow, list, offboard", async (
 
   const thread = await berth.attached(resource);
   await thread.write("note", "mine");
+  await until(async () => (await client.debug({ op: "info", resource })).isArchived);
   const planned = await client.offboard({ resource, dryRun: true });
-  expect(planned.removed.map(({ kind }) => kind)).toEqual([
+  expect([...new Set(planned.removed.map(({ kind }) => kind))]).toEqual([
     "workspace",
-    "snapshot",
     "mirror",
+    "tree",
+    "archive",
     "resident",
   ]);
   expect((await client.residents({})).residents).toMatchObject([
