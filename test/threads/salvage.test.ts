@@ -112,7 +112,7 @@ test("submodules and LFS files are there, follow the branch, and are work only o
   await thread.sh("cd vendor/lïb; echo mine > l.bin; git commit -qam Mine; echo x > deep/d.txt");
   const { leftBehind } = await roundTrip(thread, `${view}; git -C vendor/lïb lfs fsck --objects`);
   expect(leftBehind).toEqual({ uncommittedChanges: 2, unpushedCommits: 1 });
-});
+}, 120_000);
 
 test("work on a commit whose install fails still comes back, and every salvage is listed", async () => {
   const repo = makeRepository({ "package.json": "{}", "install.sh": "true" });

@@ -11,12 +11,12 @@ export const init = `
   echo node_modules/ > .git/info/exclude
 `;
 
-/** The branch may have another name now, and its old commits may be in nobody's history. */
+/** The branch may have another name now, and the repository another URL. */
 export const forgetRefs = `
   set -e
   head=$(git rev-parse HEAD)
   echo "$head" > .git/HEAD
-  rm -rf .git/refs/*/* .git/logs
+  rm -rf .git/refs/*/*
   git config remote.origin.url "$URL"
 `;
 

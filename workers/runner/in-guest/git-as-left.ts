@@ -25,4 +25,6 @@ export const switchBranch = `
   if [ "$(git rev-parse --quiet --verify HEAD)" = "$SHA" ]; then force=; fi
   git update-ref "refs/remotes/origin/$REF" "$SHA"
   git -c core.hooksPath=/dev/null checkout --quiet $force -B "$REF" --track "refs/remotes/origin/$REF"
+  # After a force-push the last commit would be in the reflog alone, and look like work.
+  rm -rf .git/logs
 `;
