@@ -21,7 +21,7 @@ export const faultRates = {
   "queue-flushed": 0.3,
   "step-failed": 0.5,
   "step-slow": 0.3,
-  "salvage-failed": 0.5,
+  "salvage-failed": 0.7,
   "forge-down": 0.3,
   "head-broken": 0.5,
   "host-broken": 0.3,
@@ -29,7 +29,7 @@ export const faultRates = {
   "memory-short": 0.2,
   "snapshot-lost": 0.4,
   "archive-lost": 0.4,
-  "layer-lost": 0.3,
+  "layer-lost": 0.5,
 };
 
 /** More than the 4,096 timers or messages that a lane holds, so some must come from the store. */

@@ -47,7 +47,8 @@ export function adminCalls(world, resource) {
 }
 
 /** Its writes are known by `name` and their time. */
-export function threadCalls({ world, cluster, salvages }, thread, name) {
+export function threadCalls(host, thread, name) {
+  const { world, cluster, salvages } = host;
   const { random, stormMs } = world;
   const { resource } = thread;
   const runId = random.pick(["r1", "r1", "r2", undefined, undefined]);
@@ -87,7 +88,22 @@ export function threadCalls({ world, cluster, salvages }, thread, name) {
     attach: (server) => attach(server, { refHint: ref(), refByDefault: random.chance(0.3) }),
     reattach: (server) => attach(server, { runId: undefined, reuse: random.chance(0.2) }),
     follow: (server) => attach(server, { ownPr: { number: 1, ref: "topic" } }),
-    restore: (server) => attach(server, { restore: random.pick(saved())?.id }),
+    /** A clean workspace follows its branch: onto the next snapshot, or ahead of it. */
+    async catchUp({ bindings, residents, runner }) {
+      await bindings.attach({ ...caller, refHint: "main" });
+      host.of(thread).origin.push("main");
+      if (random.chance(0.5)) await runner.repositories.mirror(resource).fetch();
+      else await residents.refresh(resource).then(() => residents.settled(resource));
+      await bindings.attach(caller);
+    },
+    async restore(server) {
+      if (saved().length === 0) {
+        await server.bindings.attach({ ...caller, refHint: ref() });
+        await exec(server);
+        await server.bindings.detach({ ...caller, force: true });
+      }
+      await attach(server, { restore: random.pick(saved())?.id });
+    },
     exec,
     detach: ({ bindings }) =>
       bindings.detach({

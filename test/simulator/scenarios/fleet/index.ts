@@ -83,13 +83,8 @@ export const fleet = {
         const thread = { resource: name === "joe" ? anyResource() : resources[0], threadKey };
         const callsFor = (work) => threadCalls(host, thread, work);
         const mend = (turn) => random.chance(0.5) && call(turn, revive(world, thread.resource));
-        caller(
-          name,
-          random.between(2, 5),
-          ["attach", "exec", "reattach", "detach"],
-          callsFor,
-          mend,
-        );
+        const first = random.pick(["attach", "attach", "catchUp", "restore"]);
+        caller(name, random.between(2, 4), [first, "exec", "detach"], callsFor, mend);
       }
       client("world", random.between(2, 4), async (name) => {
         const resource = anyResource();
