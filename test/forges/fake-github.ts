@@ -78,7 +78,7 @@ export async function startGitHub() {
 
   function may(c, permission) {
     const [repository, token] = [repositoryOf(c), credentialOf(c)];
-    if (!repository || !repository.isPrivate || token === userToken) return Boolean(repository);
+    if (!repository?.isPrivate || token === userToken) return Boolean(repository);
     const { repositories: names, permissions } = github.grants.get(token) ?? {};
     const isAllowed = permission === "metadata" || permissions?.[permission];
     return (

@@ -44,6 +44,12 @@ const openPull = async (head) =>
   (await shop.api("POST", "/pulls", { head, base: "main", title: "Change" })).number;
 const close = (number) => shop.api("PATCH", `/pulls/${number}`, { state: "closed" });
 
+async function merge(number, options = {}) {
+  // Gitea refuses until it has checked for conflicts, in the background.
+  await until(async () => (await shop.api("GET", `/pulls/${number}`)).mergeable);
+  await shop.api("POST", `/pulls/${number}/merge`, { Do: "squash", ...options });
+}
+
 describe("Gitea", () => {
   forgeContract({
     url: shop.url,
@@ -57,12 +63,7 @@ describe("Gitea", () => {
       await shop.api("POST", "/forks", { organization: "others" });
       await openPull(`others:${branch}`);
     },
-    async mergeAndDeleteBranch(number) {
-      // Gitea refuses until it has checked for conflicts, in the background.
-      await until(async () => (await shop.api("GET", `/pulls/${number}`)).mergeable);
-      const how = { Do: "squash", delete_branch_after_merge: true };
-      await shop.api("POST", `/pulls/${number}/merge`, how);
-    },
+    mergeAndDeleteBranch: (number) => merge(number, { delete_branch_after_merge: true }),
   });
 });
 
@@ -122,7 +123,7 @@ describe("a server with private repositories", () => {
     ]).finally(() => clearInterval(sampling));
   });
 
-  test("refreshes at Gitea's own deliveries, as JSON and as a form", async () => {
+  test("refreshes at Gitea's deliveries, as JSON and as a form, and reclaims a merged branch", async () => {
     const hook = (content_type, events) =>
       shop.api("POST", "/hooks", {
         type: "gitea",
@@ -145,8 +146,16 @@ describe("a server with private repositories", () => {
     await shop.api("POST", "/branches", { new_branch_name: "old" });
     await shop.api("DELETE", "/branches/old");
     await delivered("delete");
-    await close((await shop.api("GET", "/pulls?state=open"))[0].number);
+
+    await shop.commit("feature", "feature");
+    const { resource, threadKey, attach } = berth.thread(resources[0]);
+    await attach({ refHint: "feature" });
+    await merge(await openPull("feature"));
     await delivered("pull_request");
+    await berth.settled(resource);
+    expect((await berth.call("/debug", { op: "reclaim-now", resource })).body).toMatchObject({
+      threads: [{ threadKey, action: "evicted", reason: "merged" }],
+    });
   });
 
   test("takes GitHub's deliveries only with their signature", async () => {
