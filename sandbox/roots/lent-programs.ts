@@ -71,9 +71,9 @@ export async function lendPrograms(names: readonly string[]): Promise<Lent> {
   for (const name of ["git-submodule", "git-sh-setup", "git-sh-i18n"]) {
     tree[`${gitCore}/${name}`] = copyOf(join(hostCore, name));
   }
-  if (existsSync(join(hostCore, "git-remote-http"))) {
-    const remote = wrapper(await lend("git-remote-http", join(hostCore, "git-remote-http")));
-    for (const scheme of ["http", "https"]) tree[`${gitCore}/git-remote-${scheme}`] = remote;
+  for (const name of ["git-sh-i18n--envsubst", "git-remote-http", "git-remote-https"]) {
+    const source = join(hostCore, name);
+    if (existsSync(source)) tree[`${gitCore}/${name}`] = wrapper(await lend(name, source));
   }
   return { tree, perl, node };
 }

@@ -22,7 +22,7 @@ const basics = ["/bin/sh", "/usr/bin/env", "basename", "cat", "chmod", "grep", "
  * What the host lends if the root's own will not do, with an option that Berth's steps use. A
  * program that knows the option has its name in it, which BusyBox's tar and an old git have not.
  */
-const lendable = { bash: "", gzip: "", git: "object-format", tar: "verbatim-files-from" };
+const lendable = { bash: "", gzip: "", sed: "", git: "object-format", tar: "verbatim-files-from" };
 
 /** A repository's own root: an unpacked image or a folder, around the files in `own`. */
 export async function planOwnRoot(

@@ -57,6 +57,7 @@ it("boots a bare image, keeps it when its file is replaced, and removes it when 
     ...["./kept", "./same"],
   ]);
   expect(await output(sandbox, "tar --version")).toContain("GNU tar");
+  expect(await output(sandbox, "git init -q; git submodule status 2>&1")).toBe("");
   const fork = "child_process.execFileSync(process.execPath, ['-p', '6 * 7']) + ''";
   expect(await output(sandbox, `node -p "${fork}"`)).toBe("42");
   expect(fs.readdirSync(outside)).toEqual([]);
