@@ -1,7 +1,7 @@
 import { readdirSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BerthError } from "../actors/error.ts";
-import { numberIn, readKernelFile } from "./limits/kernel-files.ts";
+import { listKernelFolder, numberIn, readKernelFile } from "./limits/kernel-files.ts";
 
 const pollMs = 5;
 
@@ -26,6 +26,13 @@ export function findProcesses(prefix: string): Map<number, string> {
     if (marker) found.set(pid, marker.slice(prefix.length));
   }
   return found;
+}
+
+/** Whether a child of a process is on a core, or waits for one. */
+export function hasRunningChild(pid: number): boolean {
+  return listKernelFolder(`/proc/${pid}/task`)
+    .flatMap((thread) => readProc(pid, `task/${thread}/children`).match(/\d+/g) ?? [])
+    .some((child) => /^State:\s+R/m.test(readProc(Number(child), "status")));
 }
 
 /** A process keeps its mounts until it is a zombie with no thread left. */

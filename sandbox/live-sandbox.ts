@@ -10,11 +10,13 @@ import { ExecLedger } from "./exec-ledger.ts";
 import { socketNames } from "./guest/layout.ts";
 import {
   destroyContainers,
+  findKernel,
   isContainerRunning,
   type Runsc,
   signalKernel,
   startContainer,
 } from "./gvisor-runsc-driver.ts";
+import { hasRunningChild } from "./host-processes.ts";
 import { layerPaths, prepareLayer } from "./layer.ts";
 import { createGroups } from "./limits/control-groups.ts";
 import type { GroupParents } from "./limits/group-parents.ts";
@@ -69,6 +71,7 @@ export class LiveSandbox {
         signalKernel(bundle, "SIGSTOP");
         this.#watch.stop();
       },
+      isSpinning: () => hasRunningChild(findKernel(bundle) ?? 0),
       resume: () => {
         signalKernel(bundle, "SIGCONT");
         this.#watch.start();

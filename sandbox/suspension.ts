@@ -4,10 +4,15 @@ const firstLookMs = 250;
 /** A sandbox with a background process is asked again, less and less often. */
 const longestLookMs = 5000;
 
+/** By then the processes that run guest code have gone to sleep, unless they are stuck. */
+const settleMs = 100;
+
 export interface Sleeper {
   /** Asks the agent whether no command and no background process runs. It counts as a call. */
   isQuiet(): Promise<boolean>;
   suspend(): void;
+  /** Whether guest code was caught waiting for the kernel. It then spins until that resumes. */
+  isSpinning(): boolean;
   resume(): void;
 }
 
@@ -61,6 +66,9 @@ export class Suspension {
       clearTimeout(this.#look);
       this.#isSuspended = true;
       this.#sleeper.suspend();
+      this.#look = setTimeout(() => {
+        if (this.#sleeper.isSpinning()) this.hold()();
+      }, settleMs).unref();
     }, delayMs).unref();
   }
 }

@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 
 /** A file under `/proc` or `/sys`, or nothing if its process or control group has gone. */
 export function readKernelFile(path: string): string {
@@ -6,6 +6,15 @@ export function readKernelFile(path: string): string {
     return readFileSync(path, "utf8");
   } catch {
     return "";
+  }
+}
+
+/** The same for a folder. */
+export function listKernelFolder(path: string): string[] {
+  try {
+    return readdirSync(path);
+  } catch {
+    return [];
   }
 }
 
