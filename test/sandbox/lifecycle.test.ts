@@ -228,6 +228,7 @@ describe("the host", () => {
       `overlayfs: ${isRoot ? "ok" : "warn"}`,
       "user namespaces: ok",
       expect.stringMatching(/^sandbox limits: (ok|warn)$/),
+      "rg and fd: ok",
     ]);
     expect([fs.readdirSync(top), processesIn(top)]).toEqual([before, []]);
   });
