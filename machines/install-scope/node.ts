@@ -39,8 +39,9 @@ const lockfiles: Record<string, string[]> = {
 };
 const rootFiles = new Set(["package.json", ...nodeSettings, ...Object.values(lockfiles).flat()]);
 
-/** Patches, yarn's own files, and the schema that Prisma's package reads as it is installed. */
-const sideFiles = /(^|\/)(patches|\.yarn)\/|\.(patch|diff|prisma)$|^\.pnp\./;
+/** Patches, yarn's own files, and what Prisma and the makers of git hooks read as they are installed. */
+const sideFiles =
+  /(^|\/)(patches|\.yarn)\/|\.(patch|diff|prisma)$|^\.pnp\.|^\.?(lefthook|simple-git-hooks)[.-]/;
 
 /** Undefined unless the command is a plain install by npm, pnpm, yarn or bun. */
 export function nodePart(command: string, commit: Commit): Part | undefined {

@@ -1,4 +1,4 @@
-import { lchownSync, lstatSync, mkdirSync, renameSync, type Stats } from "node:fs";
+import { lchownSync, lstatSync, mkdirSync, readdirSync, renameSync, type Stats } from "node:fs";
 import { dirname } from "node:path";
 import { ownMode, runTool } from "../backup/tools.ts";
 
@@ -43,6 +43,20 @@ export function moveEntries(from: string, to: string, paths: string[]): string[]
   makeFolders(to, found, from);
   for (const path of found) renameSync(within(from, path), within(to, path));
   return found;
+}
+
+/**
+ * Lets the trees below show through a folder. Overlayfs may mark a new folder as one that hides
+ * them, so its entries move to another that the host makes.
+ */
+export function makeTransparent(tree: string, folder: string): void {
+  if (!entryAt(tree, folder)?.isDirectory()) return;
+  const [path, draft] = [within(tree, folder), `${tree}.folder`];
+  makeFolders(draft, [], tree);
+  for (const name of readdirSync(path, "latin1")) {
+    renameSync(within(tree, `${folder}/${name}`), within(draft, name));
+  }
+  renameSync(draft, path);
 }
 
 export async function removeEntries(tree: string, paths: string[]): Promise<void> {

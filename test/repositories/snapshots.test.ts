@@ -12,14 +12,16 @@ const install = `
   mkdir node_modules; date +%s%3N > node_modules/token
   if grep -q slow packages.txt; then sleep 2; fi
   for path in $(cat packages.txt); do mkdir -p "$path"; echo installed > "$path/index.js"; done
-  ls > node_modules/saw`;
+  ls > node_modules/saw
+  mkdir -p lib; echo generated > lib/generated.js`;
 const build = `
   mkdir dist node_modules/.cache; cp src/* dist; echo cached > node_modules/.cache/build
   echo patched > node_modules/kept/index.js; echo stamped >> VERSION; echo loose > loose.txt
   rm -r docs; mkdir docs; echo new > docs/new.md`;
 
 const repo = makeRepository({
-  ".gitignore": "dist\n.env\n",
+  ".gitignore": "dist\n.env\ngenerated.js\n",
+  "lib/tracked.js": "",
   "install.sh": install,
   "packages.txt": "node_modules/kept node_modules/dropped",
   "src/a.js": "a",
@@ -52,6 +54,7 @@ const token = await old.sh("cat node_modules/token");
 
 test("a refresh builds anew on the same dependencies, beside the threads", async () => {
   expect(await old.sh("cat node_modules/saw")).toBe("install.sh\nnode_modules\npackages.txt");
+  expect(await old.sh("ls lib")).toBe("generated.js\ntracked.js");
   repo.commit({ "src/a.js": null, "src/c.js": "c", "lib/d.js": "d" });
   repo.git("tag", "--annotate", "--message=Two", "v2");
   await refresh();
@@ -134,4 +137,16 @@ test("an install that Berth does not know sees the whole commit, and leaves no w
     await thread.sh("cat apps/*/node_modules/x generated.txt NOTES; git config team.hooks"),
   ).toBe("Abgenerated\ninstalled\non");
   expect(await thread.detach()).not.toHaveProperty("salvaged");
+});
+
+test("a set hides no file that its install did not see", async () => {
+  const install =
+    "mkdir -p node_modules; cp packages node_modules; [ -e hooks ] || echo new > hooks";
+  const other = makeRepository({ packages: "one", hooks: "tracked" });
+  const options = { commands: { install }, installInputs: ["packages"] };
+  const thread = await berth.attached(await berth.onboard(other.path, options));
+  const look = "git status --short; cat hooks node_modules/packages";
+  expect(await thread.sh(look)).toBe("trackedone");
+  await thread.attach({ sha: other.commit({ packages: "two" }) });
+  expect(await thread.sh(look)).toBe("trackedtwo");
 });

@@ -6,8 +6,9 @@ import { entryAt, makeWhiteouts, removeEntries } from "../../storage/trees/guest
 import { Checkout, type Job } from "./checkout.ts";
 import type { Host } from "./host.ts";
 import { digest, setOf } from "./recipes.ts";
+import { completeInstall } from "./snapshots/complete-install.ts";
 import type { DependencySets } from "./snapshots/dependency-sets.ts";
-import { readPaths } from "./snapshots/guest-lists.ts";
+import { readPaths, writePaths } from "./snapshots/guest-lists.ts";
 import type { SetOrder } from "./snapshots/install-set.ts";
 import { ofKind } from "./snapshots/trees.ts";
 import { notAttached, type WorkspaceGate } from "./workspace-gate.ts";
@@ -78,7 +79,7 @@ export class Dependencies {
     await removeEntries(layerPaths(layer).upper, stale);
     try {
       const after = await this.#open({ ...workspace, lowers }, job);
-      await this.#sets.complete(after, order);
+      await completeInstall(this.#host, order, after, layer);
       await after.inGuest("recordInstalled", notes);
     } catch (error) {
       // The binding keeps the old trees, and the next call must find the sandbox on those.
@@ -91,8 +92,7 @@ export class Dependencies {
   /** Those of the sets' paths that hold nothing of the thread's. */
   async #staleAmong(roots: string[], checkout: Checkout, notes: string): Promise<string[]> {
     const list = checkout.temporary("roots");
-    const content = Buffer.from(roots.map((root) => `${root}\0`).join(""), "latin1");
-    await checkout.sandbox.write(list, content, { root: "/tmp" });
+    await writePaths(checkout.sandbox, list, roots);
     await checkout.inGuest("leaveSet", list, notes);
     const stale = new Set(await readPaths(checkout.sandbox, list, { root: "/tmp" }));
     return roots.filter((root) => stale.has(root));

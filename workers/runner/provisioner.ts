@@ -9,6 +9,7 @@ import { type Host, specOver } from "./host.ts";
 import { Progress } from "./progress.ts";
 import { digest, setOf } from "./recipes.ts";
 import type { Builders } from "./snapshots/builders.ts";
+import { completeInstall } from "./snapshots/complete-install.ts";
 import type { DependencySets } from "./snapshots/dependency-sets.ts";
 import type { SetOrder } from "./snapshots/install-set.ts";
 import { isNear, moveFromBase, recordBuilt, whereBuilt } from "./snapshots/shortcuts.ts";
@@ -105,7 +106,8 @@ export class Provisioner {
     const { repository, plan } = build;
     const checkout = await this.#resume(build, job);
     await this.#budgeted(build, async () => {
-      await this.#sets.complete(checkout, orderOf(build));
+      const layer = this.#builders.layer(repository.resource);
+      await completeInstall(this.#host, orderOf(build), checkout, layer);
       const command = plan.commands.build;
       this.progress(repository.resource).report({ type: "step", step: "build", command });
       await checkout.build(plan);

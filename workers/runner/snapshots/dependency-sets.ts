@@ -1,11 +1,9 @@
 import { once } from "node:events";
 import { toFailure } from "../../../actors/error.ts";
-import type { Recipe } from "../../../machines/repository.ts";
-import type { Checkout, Job } from "../checkout.ts";
+import type { Job } from "../checkout.ts";
 import type { Host } from "../host.ts";
 import { setOf } from "../recipes.ts";
 import { installSet, type SetOrder } from "./install-set.ts";
-import { enterSet } from "./scripts.ts";
 import { ofKind } from "./trees.ts";
 
 interface Install {
@@ -60,17 +58,6 @@ export class DependencySets {
       await install.done.catch(() => {});
     }
     job.signal.throwIfAborted();
-  }
-
-  /** Does what is left of a recipe's install in a checkout that sits on its set. */
-  async complete(checkout: Checkout, { repository, recipe, tip }: SetOrder): Promise<void> {
-    const commands: Recipe["commands"] = {};
-    if (setOf(recipe)) {
-      const { lacks, completion } = await this.#host.recipes.scope(repository, tip.sha);
-      const isHidden = (await checkout.run("install", "using the set", enterSet, {}, true)) !== "";
-      if (isHidden || lacks !== "nothing") commands.install = completion;
-    }
-    await checkout.install({ ...recipe, commands });
   }
 
   /** Archives a workspace's trees without holding its thread up. */

@@ -23,3 +23,9 @@ export async function readPaths(
     .slice(0, -1)
     .map((path) => path.replace(/\/$/, ""));
 }
+
+/** Writes such a list to a file in the guest's `/tmp`. */
+export async function writePaths(sandbox: Sandbox, file: string, paths: string[]): Promise<void> {
+  const list = Buffer.from(paths.map((path) => `${path}\0`).join(""), "latin1");
+  await sandbox.write(file, list, { root: "/tmp" });
+}

@@ -6,13 +6,18 @@ import type { InstallScope } from "../../../machines/install-scope/index.ts";
 import type { Recipe, Repository, Tip } from "../../../machines/repository.ts";
 import { layerPaths } from "../../../sandbox/layer.ts";
 import { ownMode, runTool } from "../../../storage/backup/tools.ts";
-import { entryAt, makeFolders, moveEntries } from "../../../storage/trees/guest-tree.ts";
+import {
+  entryAt,
+  makeFolders,
+  makeTransparent,
+  moveEntries,
+} from "../../../storage/trees/guest-tree.ts";
 import { Checkout, type Job } from "../checkout.ts";
 import { type Host, specOver } from "../host.ts";
 import { init } from "../scripts.ts";
 import { readPaths } from "./guest-lists.ts";
 import * as scripts from "./scripts.ts";
-import { ofKind } from "./trees.ts";
+import { amongSources, ofKind } from "./trees.ts";
 
 export interface SetOrder {
   repository: Repository;
@@ -77,6 +82,8 @@ export async function installSet(
   await sandboxes.stop(layer);
   const draft = join(workshop, "set");
   const roots = moveEntries(upper, draft, listed);
+  // The install did not see whether the commit has a folder of that name.
+  for (const root of scope.inputs ? amongSources(roots) : []) makeTransparent(draft, root);
   const facts = { sha: tip.sha, lineage, roots, generation, isForThread };
   await trees.add(resource, name, facts, async () => draft);
 }

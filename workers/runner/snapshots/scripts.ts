@@ -58,6 +58,9 @@ export const enterSet = `
   done < ${notes}/config
 `;
 
+/** Writes the listed files over what a set has there. A thread may have taken one out of the index. */
+export const uncover = `git checkout-index --force --quiet --index -z --stdin < "$LIST" || true`;
+
 /**
  * Moves a clean checkout of `FROM` on to `SHA`. Unlike `git checkout`, it looks at no file that
  * stays the same.

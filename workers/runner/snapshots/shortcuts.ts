@@ -6,8 +6,9 @@ import { type ChangedPaths, changedPaths } from "../../../storage/trees/changed-
 import { entryAt } from "../../../storage/trees/guest-tree.ts";
 import type { Checkout } from "../checkout.ts";
 import { placedNotes } from "../in-guest/placed.ts";
+import { writePaths } from "./guest-lists.ts";
 import * as scripts from "./scripts.ts";
-import { type Facts, ofKind, type Trees } from "./trees.ts";
+import { amongSources, type Facts, ofKind, type Trees } from "./trees.ts";
 
 // What lets a refresh cost as much as its change, and not as much as its repository.
 
@@ -64,8 +65,7 @@ export async function moveFromBase(
   }
   const twins = [...bySize.values()].filter((paths) => paths.length > 1).flat();
   if (twins.length === 0) return;
-  const list = Buffer.from(twins.map((path) => `${path}\0`).join(""), "latin1");
-  await checkout.sandbox.write(scripts.twinsFile, list, { root: "/tmp" });
+  await writePaths(checkout.sandbox, scripts.twinsFile, twins);
   await checkout.run("checkout", "spreading times", scripts.spreadTwins);
 }
 
@@ -95,9 +95,8 @@ export async function whereBuilt(
   const base = trees.path(resource, String(lowers.at(-1)));
   if ([upper, base].some((tree) => entryAt(tree, placedNotes))) return null;
   const { paths, witnesses } = await changedPaths(upper, base, sinceMs);
-  const installed = (trees.facts(resource, ofKind("dependencies", lowers))?.roots ?? [])
-    .filter((root) => !/^\.git\/|(^|\/)node_modules$/.test(root))
-    .map((root) => Buffer.from(root, "latin1").toString());
+  const roots = amongSources(trees.facts(resource, ofKind("dependencies", lowers))?.roots);
+  const installed = roots.map((root) => Buffer.from(root, "latin1").toString());
   const places = { paths: [...paths, ...installed], witnesses };
   const list = JSON.stringify(places);
   // A name that is not UTF-8 cannot be passed to git.

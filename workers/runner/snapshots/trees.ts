@@ -15,6 +15,10 @@ export type Kind = "build" | "dependencies" | "base" | "mask";
 export const ofKind = (kind: Kind, names: readonly string[]): string | undefined =>
   names.find((name) => name.startsWith(`${kind}-`));
 
+/** Those of a set's paths at which a commit could have files too. */
+export const amongSources = (roots: string[] = []): string[] =>
+  roots.filter((root) => !/^\.git\/|(^|\/)node_modules$/.test(root));
+
 const treeFacts = z.object({
   /** The commit that it was made at. */
   sha: z.string(),
