@@ -29,6 +29,8 @@ export async function isNear(base: Facts, { ref, sha }: Tip, { folder }: Mirror)
       git(folder, ["diff-tree", "-r", "-z", "--name-only", base.sha, sha]),
     ]);
     const [dropped, added = 0] = counts.split("\t").map(Number);
+    // They decide the content of files that git would leave alone.
+    if (/(^|[\0/])\.gitattributes\0/.test(changed)) return false;
     const changedFiles = changed.split("\0").length - 1;
     return dropped === 0 && added <= maxCommits && changedFiles <= maxChangedFiles(base.files ?? 0);
   } catch {
@@ -49,8 +51,8 @@ export async function moveFromBase(
     checkout.receiveWithTags(tip, [from]),
   ]);
   if (from === tip.sha) return;
-  // Submodules and LFS files, and attributes that would change files which git leaves alone.
-  if (entryAt(base, placedNotes) || /[: ]160000 |[\0/]\.git(attributes|modules)\0/.test(changes)) {
+  // Submodules and LFS files.
+  if (entryAt(base, placedNotes) || /[: ]160000 |\0\.gitmodules\0/.test(changes)) {
     await checkout.switchTo(tip);
   } else {
     const env = { FROM: from, SHA: tip.sha, REF: tip.ref };
