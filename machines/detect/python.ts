@@ -23,7 +23,11 @@ export const pythonFiles = [
 ];
 
 interface Pyproject {
-  project?: { dependencies?: unknown; "optional-dependencies"?: Record<string, unknown> };
+  project?: {
+    name?: unknown;
+    dependencies?: unknown;
+    "optional-dependencies"?: Record<string, unknown>;
+  };
   "build-system"?: unknown;
   "dependency-groups"?: Record<string, unknown>;
   tool?: { uv?: { workspace?: unknown }; poetry?: { "package-mode"?: unknown } };
@@ -34,7 +38,8 @@ const venv = ".git/berth/venv";
 
 const ignored = ["__pycache__/", "*.egg-info/", ".pytest_cache/"];
 
-const quote = (word: string): string => `'${word.replaceAll("'", `'\\''`)}'`;
+/** A requirement's markers take either kind of quote. */
+const quote = (requirement: string): string => `'${requirement.replaceAll("'", '"')}'`;
 
 /** PowerShell saves `pip freeze` as UTF-16, which pip reads and which arrives here with NULs. */
 const namesPytest = (text: string): boolean =>
@@ -48,13 +53,11 @@ export function detectPython(files: RootFiles, programs: readonly string[]): Det
   const requirements = requirementFiles.filter((name) => files[name] !== undefined);
   const extras = forTests.filter((name) => project?.["optional-dependencies"]?.[name]);
   const groups = forTests.filter((name) => pyproject["dependency-groups"]?.[name]);
-  const own = [
-    project?.dependencies,
-    ...extras.map((name) => project?.["optional-dependencies"]?.[name]),
-  ]
-    .flat()
-    .filter((entry) => typeof entry === "string");
-  const grouped = expandGroups(pyproject, groups);
+  const listed = withoutItself(pyproject, [
+    ...[project?.dependencies].flat(),
+    ...extras.flatMap((name) => project?.["optional-dependencies"]?.[name]),
+    ...expandGroups(pyproject, groups),
+  ]);
 
   const isLocked = files["uv.lock"] !== undefined;
   if (hasUv && (project || tool?.uv?.workspace) && (isLocked || tool?.uv)) {
@@ -66,18 +69,14 @@ export function detectPython(files: RootFiles, programs: readonly string[]): Det
       ...groups.filter((name) => name !== "dev").map((name) => `--group ${name}`),
     ];
     const hasPytest =
-      namesPytest([...own, ...grouped].join("\n")) ||
-      /^name = "pytest"/m.test(files["uv.lock"] ?? "");
+      namesPytest(listed.join("\n")) || /^name = "pytest"/m.test(files["uv.lock"] ?? "");
     return detection(sync.join(" "), hasPytest, isLocked ? [] : ["/uv.lock"]);
   }
 
   const isPackage =
     files["setup.py"] !== undefined ||
     (pyproject["build-system"] !== undefined && tool?.poetry?.["package-mode"] !== false);
-  const dependencies = [
-    ...requirements.map((name) => `-r ${name}`),
-    ...[...own, ...grouped].map(quote),
-  ];
+  const dependencies = [...requirements.map((name) => `-r ${name}`), ...listed.map(quote)];
   // Apart from the package itself, so that they can be shared between commits.
   const batches = [
     ...(dependencies.length > 0 ? [dependencies.join(" ")] : []),
@@ -90,7 +89,7 @@ export function detectPython(files: RootFiles, programs: readonly string[]): Det
     ...(hasPip ? [] : [`uv venv ${venv}`]),
     ...batches.map((batch) => `${hasPip ? "pip" : "uv pip"} install ${batch}`),
   ];
-  const named = [...own, ...grouped, ...requirements.map((name) => files[name])];
+  const named = [...listed, ...requirements.map((name) => files[name])];
   return detection(install.join(" && "), namesPytest(named.join("\n")));
 }
 
@@ -112,4 +111,27 @@ function expandGroups(pyproject: Pyproject, names: string[]): string[] {
     }
   }
   return requirements;
+}
+
+/** `app[test]` in the project `app` means its own extra, not a package on the registry. */
+function withoutItself({ project }: Pyproject, entries: unknown[]): string[] {
+  const plain = (name: unknown): string =>
+    String(name)
+      .trim()
+      .toLowerCase()
+      .replace(/[-_.]+/g, "-");
+  const extras = Object.entries(project?.["optional-dependencies"] ?? {});
+  const pending = new Set(entries);
+  const others: string[] = [];
+  for (const entry of pending) {
+    if (typeof entry !== "string") continue;
+    const [, name, wanted = ""] = /^\s*([\w.-]*)\s*(?:\[([^\]]*)\])?/.exec(entry) ?? [];
+    if (plain(name) !== plain(project?.name)) others.push(entry);
+    // One with a marker is left to the install of the package itself.
+    else if (!entry.includes(";")) {
+      const named = extras.filter(([extra]) => wanted.split(",").map(plain).includes(plain(extra)));
+      for (const requirement of named.flatMap(([, list]) => list)) pending.add(requirement);
+    }
+  }
+  return others;
 }

@@ -18,7 +18,7 @@ dev = [{ include-group = "lint" }]
 lint = ["ruff", { include-group = "dev" }]
 `;
 
-const requirements = `'a>=1; os_name == '\\''posix'\\''' 'PyTest>=8' 'ruff'`;
+const requirements = `'a>=1; os_name == "posix"' 'PyTest>=8' 'ruff'`;
 
 it.each([
   [
@@ -56,6 +56,12 @@ it.each([
     { "requirements.txt": "" },
     without("pip"),
     `${fresh} uv venv .git/berth/venv && uv pip install -r requirements.txt`,
+  ],
+  [
+    "extras that name the project itself",
+    { "pyproject.toml": project.replace('"ruff"', '"App[docs, test]"') },
+    everything,
+    `${fresh} pip install ${requirements.replace("ruff", "sphinx")}`,
   ],
   ["a linter's settings", { "pyproject.toml": "[tool.ruff]" }, everything, undefined],
   ["Cargo.lock", { "Cargo.toml": "", "Cargo.lock": "" }, everything, "cargo fetch --locked"],
