@@ -1,6 +1,7 @@
 import { nodePart, nodeSettings } from "./node.ts";
 import {
   cargoPart,
+  editablePart,
   goPart,
   isToolchainManifest,
   pipPart,
@@ -78,7 +79,7 @@ export function scopeInstall(
 }
 
 function partOf(command: string, commit: Commit): Part {
-  for (const recognise of [nodePart, uvPart, venvPart, pipPart, cargoPart, goPart]) {
+  for (const recognise of [nodePart, uvPart, venvPart, editablePart, pipPart, cargoPart, goPart]) {
     const part = recognise(command, commit);
     if (part) return part;
   }

@@ -1,4 +1,12 @@
-import { type Commit, hasSubmodules, nameOf, type Part, tracks } from "./part.ts";
+import {
+  type Commit,
+  folderOf,
+  hasSubmodules,
+  nameOf,
+  type Part,
+  pathFrom,
+  tracks,
+} from "./part.ts";
 
 const requirementsFile =
   /(^|\/)(requirements\/[^/]*|[^/]*(requirements|constraints)[^/]*)\.(txt|in)$/;
@@ -44,14 +52,39 @@ export function venvPart(command: string): Part | undefined {
   return { ...plain(command), completion: "true", reads, isLocked: true, needsCommit: false };
 }
 
+const pip = "uv pip|[\\w./-]*pip3?|[\\w./-]*python3? -m pip";
+
+/** The project itself is built from its sources, over a set that `pyproject.toml` alone decides. */
+export function editablePart(command: string, commit: Commit): Part | undefined {
+  const program = new RegExp(`^(${pip}) install -e (\\.|'\\.\\[[\\w,-]+\\]')$`).exec(command)?.[1];
+  if (!program) return undefined;
+  const project = commit.texts.get("pyproject.toml") ?? "";
+  const isListed =
+    /^\[project\]/m.test(project) &&
+    !/\bdynamic\s*=\s*\[[^\]]*dependencies|poetry\.dependencies|file:/.test(project);
+  return {
+    reads: (path) => path === "pyproject.toml",
+    // It makes the environment. One that is no part of the set would outlive a change of sets.
+    command: `${program} list`,
+    completion: command,
+    lacks: "from-sources",
+    isLocked: false,
+    needsCommit: !isListed,
+  };
+}
+
 export function pipPart(command: string, commit: Commit): Part | undefined {
-  const pip = "uv pip|[\\w./-]*pip3?|[\\w./-]*python3? -m pip";
   const argument = "--quiet|-q|-r [\\w./-]+|'[^']*'";
   if (!new RegExp(`^(${pip}) install( (${argument}))+$`).test(command)) return undefined;
   const named = command.match(/(?<= -r )\S+/g) ?? [];
   const lines = [...commit.texts]
     .filter(([path]) => requirementsFile.test(path))
-    .flatMap(([, text]) => text.split("\n"))
+    // One file names another from its own folder.
+    .flatMap(([path, text]) =>
+      text
+        .replace(/^(-[rc] *)([\w./-]+)/gm, (_, flag, name) => flag + pathFrom(folderOf(path), name))
+        .split("\n"),
+    )
     .concat(command.split("'").filter((_, index) => index % 2 === 1))
     .map((line) => line.replace(/(^|\s)#.*/, "").trim())
     .filter(Boolean);

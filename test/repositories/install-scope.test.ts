@@ -75,6 +75,11 @@ test.for([
     { "a/Cargo.toml": "", "a/src/lib.rs": "" },
     ["a/Cargo.toml"],
   ],
+  [
+    `${pip} -r requirements/dev.txt`,
+    { "requirements/dev.txt": "-r base.txt\r\n", "requirements/base.txt": "six", "a.py": "" },
+    ["requirements/dev.txt", "requirements/base.txt"],
+  ],
   ["go mod download", { "go.mod": "", "go.sum": "", "main.go": "" }, ["go.mod", "go.sum"]],
 ])("`%s` sees no source", ([command, files, seen]) => {
   expect(scopeOf(command, files).inputs.map(({ path }) => path)).toEqual(seen);
@@ -85,6 +90,7 @@ test.for([
   ["a member's program", "pnpm install", monorepo({ bin: "index.js" }), "from-inputs"],
   ["a generator", "yarn install", withScripts({ postinstall: "node gen.js" }), "from-sources"],
   ["a member's script", "npm ci", monorepo({ scripts: { prepare: "tsc" } }), "from-sources"],
+  ["pip's own package", `${pip} -e .`, { "pyproject.toml": "[project]" }, "from-sources"],
   ["a Python package", "uv sync --frozen", { "pyproject.toml": "[build-system]" }, "from-sources"],
 ])("%s is left to each checkout", ([, command, files, lacks]) => {
   const scope = scopeOf(command, files);
@@ -106,6 +112,11 @@ test.for([
     { ...locked, ".gitattributes": "*.zip filter=lfs", ".yarn/a.zip": "" },
   ],
   ["an editable package", `${pip} -e .`, { "setup.py": "" }],
+  [
+    "dependencies that a build works out",
+    `${pip} -e .`,
+    { "pyproject.toml": '[project]\ndynamic = [\n"version", "dependencies"]' },
+  ],
   ["a local requirement", `${pip} -r requirements.txt`, { "requirements.txt": "./lib" }],
   ["a uv workspace", "uv sync --frozen", { "pyproject.toml": "[tool.uv.workspace]" }],
 ])("%s needs the whole commit", ([, command, files]) => {
