@@ -31,11 +31,14 @@ export function detectCommands(
       throw error;
     }
   });
-  const detected = ["install", "build", "test"].map((name) => [
-    name,
-    found.flatMap(({ commands }) => commands[name] ?? []).join(" && "),
-  ]);
-  const chosen = Object.entries<string>({ ...Object.fromEntries(detected), ...given });
+  const parts = (name: string): string[] => found.flatMap(({ commands }) => commands[name] ?? []);
+  const chosen = Object.entries<string>({
+    install: parts("install").join(" && "),
+    build:
+      found.find(({ isOwnBuild }) => isOwnBuild)?.commands.build ?? parts("build").join(" && "),
+    test: parts("test").join(" && "),
+    ...given,
+  });
   return {
     commands: Object.fromEntries(chosen.filter(([, command]) => command !== "")),
     tool: found.find(({ tool }) => tool)?.tool ?? null,

@@ -8,6 +8,8 @@ export type RootFiles = Partial<Record<string, string>>;
 /** What one ecosystem's files call for. */
 export interface Detection {
   commands: Commands;
+  /** The repository wrote this build itself, so it covers the other languages if it needs them. */
+  isOwnBuild?: boolean;
   tool?: Tool | null;
   /** As lines of a `.gitignore`. */
   ignored?: string[];

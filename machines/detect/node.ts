@@ -43,7 +43,7 @@ export function detectNode(files: RootFiles): Detection | undefined {
   for (const script of ["build", "test"]) {
     if (manifest.scripts?.[script]) commands[script] = `${name} run ${script}`;
   }
-  return { commands, tool };
+  return { commands, tool, isOwnBuild: "build" in commands };
 }
 
 function parseManifest(text: string): Manifest {

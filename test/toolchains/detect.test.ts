@@ -83,6 +83,8 @@ it("joins the commands of several ecosystems, and lets an admin replace each", (
     build: "go build -o /dev/null ./...",
     test: "npm run test && python -m pytest && go test ./...",
   });
+  const addon = { "package.json": '{"scripts": {"build": "napi build"}}', "Cargo.toml": "" };
+  expect(commands(addon).build).toBe("npm run build");
   expect(commands(files, everything, { install: "make", build: "", test: "" })).toEqual({
     install: "make",
   });
