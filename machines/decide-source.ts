@@ -16,10 +16,19 @@ interface Address {
   isShort: boolean;
 }
 
+/** What they show to a stranger is public, and none of them is inside the server's network. */
+const publicForges = new RegExp(
+  "^((github|gitlab)\\.com|(bitbucket|codeberg|sourceware)\\.org|git\\.sr\\.ht|" +
+    "gitlab\\.(freedesktop|gnome)\\.org|[\\w-]+\\.googlesource\\.com)$",
+);
+
+/** Leaves out whatever would be refused. */
+const allTheRest = "!*";
+
 /**
  * Anyone who can push a branch writes those files. So the server's credentials go only to the
  * repository itself and to what an admin listed. Anything else must be on the repository's own
- * host, and is read as a stranger would read it.
+ * host or a public forge, and is read as a stranger would read it.
  *
  * @param parent The URL that a relative one starts from.
  */
@@ -28,6 +37,8 @@ export function decideSource(
   parent: string,
   { url, allowSources = [] }: Pick<Repository, "url" | "allowSources">,
 ): SourceDecision {
+  const refuse = (reason: string): SourceDecision =>
+    allowSources.includes(allTheRest) ? { access: "skipped" } : { access: "refused", reason };
   const own = parse(url);
   const source = /^\.\.?\//.test(written) ? join(parse(parent), written) : parse(written);
   if (!source || !isPlain(source)) return refuse("it is not a plain git URL without a credential");
@@ -39,13 +50,14 @@ export function decideSource(
     if (allowed) return { access: "trusted", url: format(allowed) };
   }
   if (source.host === "") return refuse(`${source.path} is a path on the server`);
-  if (source.host !== own?.host) return refuse(`${format(source)} is on another host`);
-  const base = own.scheme === "ssh" ? parse(`https://${own.host}/`) : own;
+  const isOwnHost = source.host === own?.host;
+  if (!isOwnHost && !publicForges.test(source.host)) {
+    return refuse(`${format(source)} is on another host`);
+  }
+  const base = isOwnHost && own.scheme !== "ssh" ? own : parse(`https://${source.host}/`);
   if (!base || isOtherPort(source, base)) return refuse(`${format(source)} is on another port`);
   return { access: "anonymous", url: format({ ...base, path: source.path }) };
 }
-
-const refuse = (reason: string): SourceDecision => ({ access: "refused", reason });
 
 /** The source as the entry would write it, so that the admin chooses between SSH and HTTPS. */
 function match(entry: string, source: Address): Address | undefined {

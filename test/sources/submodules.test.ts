@@ -101,5 +101,11 @@ test("what cannot be had is named, or left out where saved work is waiting", asy
   rmSync(join(app.path, ".git/lfs/objects"), { recursive: true });
   await fails(lost, "lfs-failed", "1 of the LFS files");
   await switchTo(hopeless, { isLenient: true });
-  expect(await sh("head -c 7 lost.bin; ls x; git status --short")).toBe("version");
+  const look = "head -c 7 lost.bin; ls x; git status --short";
+  expect(await sh(look)).toBe("version");
+
+  const without = [...allowSources, "!*", `!${app.path}`];
+  const partial = folderCheckout(mirror, { url: app.path, allowSources: without });
+  await partial.checkout.clone({ ref: "main", sha: hopeless });
+  expect(await partial.sh(look)).toBe("version");
 });

@@ -82,7 +82,8 @@ async function download(
   await fetchLfs(mirror, pointers, origin, { ...options, env: await access(origin.url) }).catch(
     (error) => {
       signal?.throwIfAborted();
-      throw new BerthError("lfs-failed", redact(toFailure(error).message));
+      const wayOut = `To keep pointers, an admin can add '!${origin.url}' to allowSources.`;
+      throw new BerthError("lfs-failed", redact(`${toFailure(error).message}\n${wayOut}`));
     },
   );
 }

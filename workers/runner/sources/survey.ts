@@ -75,7 +75,9 @@ export async function lfsEndpoint(
 ): Promise<Allowed | undefined | null> {
   const settings = await configIn(source.mirror, source.sha, ".lfsconfig");
   const written = settings.get("lfs.url") ?? settings.get("remote.origin.lfsurl");
-  if (!written) return undefined;
+  if (!written) {
+    return repository.allowSources?.includes(`!${source.url}`) ? null : undefined;
+  }
   // The usual one is a repository's URL with this ending, and is judged as that repository.
   const [, base = "", ending = ""] = written.match(/^(.*?)((?:\.git)?\/info\/lfs\/?)?$/s) ?? [];
   const allowed = permit(`The .lfsconfig in ${source.path}`, base, source, repository);
@@ -109,7 +111,8 @@ function permit(
   if (decision.access !== "refused") {
     return { url: decision.url, isAnonymous: decision.access === "anonymous" };
   }
-  const advice = "An admin can add it to the repository's allowSources (--allow-source).";
+  const advice =
+    "An admin can add it to the repository's allowSources (--allow-source), or add '!*' to go without.";
   throw new BerthError("source-refused", `${subject} was not read: ${decision.reason}. ${advice}`);
 }
 
@@ -122,7 +125,7 @@ async function obtain(
   const isThere = await mirror.obtain(sha, watch).catch((error) => {
     watch.signal?.throwIfAborted();
     const hint = isAnonymous
-      ? " It was asked for without credentials: if it is private, an admin can add it to allowSources."
+      ? " It was asked for without credentials: if it is private, an admin can add it to allowSources, or leave it empty with a `!` before it."
       : "";
     const message = `The submodule ${path} could not be fetched.${hint}\n${toFailure(error).message}`;
     throw new BerthError("submodule-failed", message);
