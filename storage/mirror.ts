@@ -1,4 +1,4 @@
-import { hash } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
@@ -128,9 +128,15 @@ export class Mirror {
     return files;
   }
 
-  /** A blob as text, without a byte order mark. */
-  async text(object: string): Promise<string> {
-    return (await this.read(["cat-file", "blob", object])).replace(/^\uFEFF/, "");
+  /** Blobs as text without byte order marks, with one git for them all. */
+  async texts(objects: string[]): Promise<string[]> {
+    if (objects.length === 0) return [];
+    const divider = randomUUID();
+    const input = objects.map((object) => `${object}\n`).join("");
+    const output = await this.read(["cat-file", `--batch=${divider}`], { input });
+    const texts = output.split(`${divider}\n`).slice(1);
+    if (texts.length !== objects.length) throw new Error("The mirror lacks a file of this commit");
+    return texts.map((text) => text.slice(0, -1).replace(/^\uFEFF/, ""));
   }
 
   /** Lends a pack and its index that take a clone from `have` to `want`. */

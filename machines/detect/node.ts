@@ -2,13 +2,13 @@ import type { Commands, Tool } from "../repository.ts";
 import { badManifest, type Detection, type RootFiles } from "./detection.ts";
 
 /** Lockfiles by package manager. With several and no `packageManager`, the first one wins. */
-const lockfiles = {
+export const lockfiles = {
   pnpm: ["pnpm-lock.yaml"],
   yarn: ["yarn.lock"],
   bun: ["bun.lock", "bun.lockb"],
   npm: ["package-lock.json", "npm-shrinkwrap.json"],
 };
-type PackageManager = keyof typeof lockfiles;
+export type PackageManager = keyof typeof lockfiles;
 const packageManagers = Object.keys(lockfiles) as PackageManager[];
 
 export const nodeFiles = ["package.json", ...Object.values(lockfiles).flat()];

@@ -1,3 +1,4 @@
+import { lockfiles, nodeFiles, type PackageManager } from "../detect/node.ts";
 import {
   hasScripts,
   localDependencies,
@@ -31,13 +32,7 @@ export const nodeSettings = [
   ...[".pnpmfile.cjs", ".pnpmfile.mjs"],
 ];
 
-const lockfiles: Record<string, string[]> = {
-  npm: ["package-lock.json", "npm-shrinkwrap.json"],
-  pnpm: ["pnpm-lock.yaml"],
-  yarn: ["yarn.lock"],
-  bun: ["bun.lock", "bun.lockb"],
-};
-const rootFiles = new Set(["package.json", ...nodeSettings, ...Object.values(lockfiles).flat()]);
+const rootFiles = new Set([...nodeFiles, ...nodeSettings]);
 
 /** Patches, yarn's own files, and what Prisma and the makers of git hooks read as they are installed. */
 const sideFiles =
@@ -79,7 +74,7 @@ export function nodePart(command: string, commit: Commit): Part | undefined {
       : projects.some(hasScripts) || hasPrograms
         ? "from-inputs"
         : "nothing",
-    isLocked: tracks(commit, ...(lockfiles[manager] ?? [])),
+    isLocked: tracks(commit, ...lockfiles[manager as PackageManager]),
     needsCommit:
       projects.some(steersInstall) ||
       (!completesMembers && (hasPrograms || members.some(hasScripts))) ||

@@ -19,7 +19,7 @@ export async function lfsPointers(mirror: Mirror, sha: string): Promise<Pointers
   const attributes = (await mirror.files(sha))
     .filter(({ path, mode }) => /(^|\/)\.gitattributes$/.test(path) && mode.startsWith("100"))
     .map(({ object }) => object);
-  if (!(await blobs(mirror, attributes)).some((text) => /\sfilter=lfs\b/.test(text))) return;
+  if (!(await mirror.texts(attributes)).some((text) => /\sfilter=lfs\b/.test(text))) return;
 
   const tracked = await inScratch(mirror.options.scratch, async (folder) => {
     const env = { GIT_INDEX_FILE: join(folder, "index") };
@@ -35,7 +35,7 @@ export async function lfsPointers(mirror: Mirror, sha: string): Promise<Pointers
     .map(([, object = ""]) => object);
 
   const pointers: Pointers = new Map();
-  for (const text of await blobs(mirror, small)) {
+  for (const text of await mirror.texts(small)) {
     const [, oid, size] =
       text.match(/^version .*^oid sha256:([0-9a-f]{64})\r?\nsize (\d+)/ms) ?? [];
     const pointer = `version https://git-lfs.github.com/spec/v1\noid sha256:${oid}\nsize ${size}\n`;
@@ -111,18 +111,4 @@ export async function fetchLfs(
 
 function objectIn(store: string, oid: string): string {
   return join(store, "objects", oid.slice(0, 2), oid.slice(2, 4), oid);
-}
-
-async function blobs(mirror: Mirror, objects: string[]): Promise<string[]> {
-  if (objects.length === 0) return [];
-  const input = objects.map((object) => `${object}\n`).join("");
-  const format = "--batch=%(objectsize)";
-  const output = await mirror.read(["cat-file", format], { input, encoding: "latin1" });
-  let at = 0;
-  return objects.map(() => {
-    const start = output.indexOf("\n", at) + 1;
-    const end = start + Number(output.slice(at, start));
-    at = end + 1;
-    return output.slice(start, end);
-  });
 }

@@ -80,7 +80,7 @@ test("it is mended, and keeps a commit that no branch holds", async () => {
     const sha = repo.commit({ next: name });
     expect(await sync(), name).toEqual({ ref: "main", sha });
     await mirror.withPack({ want: [sha, stoodOn], have: [] }, async () => {});
-    expect(await mirror.text(`${stoodOn}:mine`), name).toBe("only here\n");
+    expect(await mirror.texts([`${stoodOn}:mine`]), name).toEqual(["only here\n"]);
   }
   expect(existsSync(file("objects/pack/tmp_pack_x"))).toBe(false);
 

@@ -1,4 +1,4 @@
-import { hash, randomUUID } from "node:crypto";
+import { hash } from "node:crypto";
 import { detectCommands, detectedFiles } from "../../machines/detect-commands.ts";
 import {
   changesScope,
@@ -9,7 +9,7 @@ import {
 import type { Recipe, Repository } from "../../machines/repository.ts";
 import type { Sandboxes } from "../../sandbox/contract.ts";
 import { git } from "../../storage/git.ts";
-import type { Mirror, TreeEntry } from "../../storage/mirror.ts";
+import type { Mirror } from "../../storage/mirror.ts";
 import type { Repositories } from "./repositories.ts";
 
 /** What a commit's files say. It holds for every commit that differs in no file that matters. */
@@ -99,7 +99,8 @@ export class Recipes {
     const wanted = files.filter(
       ({ path, mode }) => mode !== "160000" && (isManifest(path) || detectedFiles.includes(path)),
     );
-    const texts = await readTexts(mirror, wanted);
+    const contents = await mirror.texts(wanted.map(({ object }) => object));
+    const texts = new Map(wanted.map(({ path }, index) => [path, String(contents[index])]));
     const { programs } = await this.#sandboxes.toolchain(repository.rootFileSystem);
     const detected = detectCommands(Object.fromEntries(texts), repository.commands, programs);
     const { installInputs, commands } = repository;
@@ -128,23 +129,5 @@ async function holdsFor(
     ([, before = "", after = "", path = ""]) =>
       !detectedFiles.includes(path) &&
       ![before, after].some((mode) => changesScope(scope, { path, mode })),
-  );
-}
-
-/** With one git for them all, and without byte order marks. */
-async function readTexts(mirror: Mirror, files: TreeEntry[]): Promise<Map<string, string>> {
-  if (files.length === 0) return new Map();
-  const divider = randomUUID();
-  const input = files.map(({ object }) => `${object}\n`).join("");
-  const output = await mirror.read(["cat-file", `--batch=${divider}`], { input });
-  const texts = output.split(`${divider}\n`).slice(1);
-  if (texts.length !== files.length) throw new Error("The mirror lacks a file of this commit");
-  return new Map(
-    files.map(({ path }, index) => [
-      path,
-      String(texts[index])
-        .slice(0, -1)
-        .replace(/^\uFEFF/, ""),
-    ]),
   );
 }

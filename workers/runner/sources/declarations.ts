@@ -45,7 +45,7 @@ export async function configIn(
   const file = (await mirror.files(sha)).find(({ path }) => path === name);
   if (!file?.mode.startsWith("100")) return new Map();
   const args = ["config", "--no-includes", "--null", "--list", "--file=-"];
-  const input = await mirror.text(file.object);
+  const [input] = await mirror.texts([file.object]);
   const listing = await git(mirror.options.scratch, args, { input }).catch((error) => {
     const message = `Git cannot read ${name} at ${sha}. Correct it.\n${toFailure(error).message}`;
     throw new BerthError("source-refused", message);
