@@ -1,4 +1,6 @@
 import { randomUUID } from "node:crypto";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { BerthError } from "../../actors/error.ts";
 import type { Workspace } from "../../machines/repository.ts";
 import { layerPaths } from "../../sandbox/layer.ts";
@@ -40,11 +42,7 @@ export class Dependencies {
 
     this.#gate.close(workspace);
     try {
-      if (await this.#gate.isBusy(workspace)) {
-        const message =
-          "This commit has other dependencies, and a command is still running. Wait for it.";
-        throw new BerthError("workspace-busy", message);
-      }
+      await this.#checkIdle(workspace, job);
       // Not the step's own key: after a stop there is no command to join.
       const lowers = await this.#moveOntoSet(workspace, order, { ...job, key: randomUUID() });
       this.#sets.archiveSoon(
@@ -55,6 +53,20 @@ export class Dependencies {
     } finally {
       this.#gate.open(workspace);
     }
+  }
+
+  /** What runs when this step is repeated after a kill is its own install, and may be ended. */
+  async #checkIdle(workspace: Workspace, { key }: Job): Promise<void> {
+    const layer = this.#host.claims.layerOf(workspace.id);
+    if (!layer) throw notAttached();
+    const mover = join(layer, "mover");
+    if (existsSync(mover) && readFileSync(mover, "utf8") === key) return;
+    if (await this.#gate.isBusy(workspace)) {
+      const message =
+        "This commit has other dependencies, and a command is still running. Wait for it.";
+      throw new BerthError("workspace-busy", message);
+    }
+    writeFileSync(mover, key);
   }
 
   /** The workspace keeps its layer, less what earlier installs left there. */
