@@ -58,7 +58,7 @@ test("a clean checkout follows submodules that change, move and go, and loses no
   lib.write({ "l.bin": "lib data 2\n" });
   const newLib = pin(lib, { deep: ["deep", deep, unheld] });
   app.write({ "a.bin": "app data 2\n" });
-  const moved = pin(app, { lib: ["the/lib", lib, newLib], added: ["added", deep, deep.sha] });
+  const moved = pin(app, { lib: ["the/lib", lib, newLib], added: ["./added/", deep, deep.sha] });
   await thread.sh("echo mine > vendor/lïb/ignored.o");
   expect(await advance(moved)).toBe(false);
   await thread.sh("rm vendor/lïb/ignored.o");

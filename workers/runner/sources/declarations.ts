@@ -1,4 +1,5 @@
 import { BerthError, toFailure } from "../../../actors/error.ts";
+import { isUnder } from "../../../machines/install-scope/part.ts";
 import { git } from "../../../storage/git.ts";
 import type { Mirror } from "../../../storage/mirror.ts";
 
@@ -7,6 +8,8 @@ export interface Declared {
   path: string;
   url: string;
   sha: string;
+  /** Where git keeps it under `modules`. A name may be written as a path is: `./lib/`. */
+  folder: string;
 }
 
 /** The submodules that `git submodule update --init` would check out at a commit. */
@@ -22,13 +25,14 @@ export async function submodulesOf(mirror: Mirror, sha: string): Promise<Declare
   const declared = links.flatMap(({ path, object }) => {
     const name = names.get(path);
     const url = settings.get(`submodule.${name}.url`);
-    const isWanted = name && url && settings.get(`submodule.${name}.update`) !== "none";
-    return isWanted ? [{ name, path, url, sha: object }] : [];
+    if (!name || !url || settings.get(`submodule.${name}.update`) === "none") return [];
+    return [{ name, path, url, sha: object, folder: name.replace(/^(\.\/)+|\/+$/g, "") }];
   });
-  for (const { name, path } of declared) {
+  for (const own of declared) {
+    const { name, path, folder } = own;
     // Its git folder would lie outside `.git/modules`, or inside another's.
-    const isInAnother = declared.some((other) => name.startsWith(`${other.name}/`));
-    if (isInAnother || [name, path].some((text) => /(^|\/)(\.{0,2}|\.git)(\/|$)/i.test(text))) {
+    const isInAnother = declared.some((other) => other !== own && isUnder(other.folder, folder));
+    if (isInAnother || [folder, path].some((text) => /(^|\/)(\.{0,2}|\.git)(\/|$)/i.test(text))) {
       const message = `The submodule at ${path} cannot be called "${name}". Rename it in .gitmodules.`;
       throw new BerthError("source-refused", message);
     }

@@ -59,7 +59,7 @@ export async function survey(
         const own = mirror.submodule(url, isAnonymous);
         await obtain(own, { path, url, sha: declared.sha }, isAnonymous, options);
         const link = { name: declared.name, parent: parent.gitDir };
-        const gitDir = `${parent.gitDir}/modules/${declared.name}`;
+        const gitDir = `${parent.gitDir}/modules/${declared.folder}`;
         const pointers = await lfsPointers(own, declared.sha);
         sources.push({ path, gitDir, url, sha: declared.sha, link, mirror: own, pointers });
       });
