@@ -198,7 +198,13 @@ test("detach waits for no command: it refuses, or with force ends it", async () 
 });
 
 test("a forced detach ends an attach's install", async () => {
-  repo.commitOn("slow", { "package.json": manifest({ scripts: { preinstall: "sleep 600" } }) });
+  repo.commitOn("slow", {
+    "package.json": manifest({
+      dependencies: { part: "file:part" },
+      scripts: { preinstall: "sleep 600" },
+    }),
+    "part/package.json": manifest({ name: "part" }),
+  });
   const thread = berth.thread(resource);
   const attaching = thread.attach({ refHint: "slow" }).catch(({ code }) => code);
   const id = `${resource} ${thread.threadKey}`;
