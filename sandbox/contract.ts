@@ -110,8 +110,6 @@ export interface Sandboxes {
   stop(layer: string): Promise<void>;
   /** Whether anything under a stopped layer's `/workspace` may differ from its snapshot. */
   isWritten(layer: string): Promise<boolean>;
-  /** Stops a layer, and moves its writes under `/workspace` to `target`, durably, as a lower. */
-  seal(layer: string, target: string): Promise<void>;
   /** Deletes a folder, whatever a guest left in it, after stopping each sandbox that uses it. */
   remove(folder: string): Promise<void>;
   /** Unpacks an image if it is new. Throws `bad-root-file-system`. */

@@ -1,4 +1,4 @@
-import { chmod, chown, mkdir, open, readdir, rename, stat, writeFile } from "node:fs/promises";
+import { chmod, chown, mkdir, readdir, rename, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { sandboxUserId } from "./guest/layout.ts";
 import { isRootless, runTool } from "./host-tools.ts";
@@ -59,15 +59,6 @@ export async function isLayerWritten(layer: string): Promise<boolean> {
     // A folder that the guest made unreadable may hold anything.
     return (error as NodeJS.ErrnoException).code !== "ENOENT";
   }
-}
-
-/** The content reaches the disk before the name does, so a snapshot that exists is whole. */
-export async function sealLayer(layer: string, target: string): Promise<void> {
-  await mkdir(dirname(target), { recursive: true, mode: 0o700 });
-  await runTool("sync", ["--file-system", layer]);
-  await rename(layerPaths(layer).upper, target);
-  const parent = await open(dirname(target));
-  await parent.sync().finally(() => parent.close());
 }
 
 /** Unlike `fs.rm`, coreutils walk a tree deeper than the longest path. Neither follows links. */

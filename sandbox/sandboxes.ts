@@ -12,7 +12,7 @@ import type {
   Toolchain,
 } from "./contract.ts";
 import { destroyContainers, findContainers, isContainerRunning } from "./gvisor-runsc-driver.ts";
-import { isLayerWritten, removeTree, sealLayer } from "./layer.ts";
+import { isLayerWritten, removeTree } from "./layer.ts";
 import { sweepGroups } from "./limits/control-groups.ts";
 import { LiveSandbox, type SandboxHost } from "./live-sandbox.ts";
 
@@ -108,14 +108,6 @@ export class GvisorSandboxes implements Sandboxes {
 
   isWritten(folder: string): Promise<boolean> {
     return this.#inOrder(folder, isLayerWritten);
-  }
-
-  seal(folder: string, target: string): Promise<void> {
-    return this.#inOrder(folder, async (layer) => {
-      await this.#stop(layer);
-      this.#host.roots.images.passPin(layer, resolve(target));
-      await sealLayer(layer, resolve(target));
-    });
   }
 
   remove(folder: string): Promise<void> {

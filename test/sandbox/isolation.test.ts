@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { homedir } from "node:os";
 import { join } from "node:path";
@@ -20,7 +20,8 @@ beforeAll(async () => {
     builder,
     "git init -q; mkdir src; echo one > src/a; echo two > b; git add .; git commit -qm first",
   );
-  await host.sandboxes.seal(layer, snapshot);
+  await host.sandboxes.stop(layer);
+  renameSync(join(layer, "upper"), snapshot);
   const wake = () => host.sandboxes.wake({ layer: host.newPath(), lowers: [snapshot] });
   [mine, theirs] = await Promise.all([wake(), wake()]);
 });

@@ -68,11 +68,6 @@ export class ImageStore {
     }
   }
 
-  /** A sealed tree needs the image of the layer that it came from. */
-  passPin(layer: string, tree: string): void {
-    this.pin([tree], readPin(this.#pinOf(layer))?.digest);
-  }
-
   /** Answers the digests of the images that it removed. */
   async sweep(): Promise<string[]> {
     const isOld = (path: string): boolean =>
