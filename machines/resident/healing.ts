@@ -8,17 +8,21 @@ export type Fault = "forge" | "repository" | "host" | "berth";
 
 const codesByFault: Record<Exclude<Fault, "berth">, RegExp> = {
   forge:
-    /^(clone-failed|fetch-failed|empty-repository|unknown-ref|submodule-failed|lfs-failed|forge-.*)$/,
-  repository: /^(install-failed|build-failed|provisioning-timeout|bad-.*|.*-refused)$/,
+    /^((clone|fetch|submodule|lfs)-failed|forge-.*|not-in-installation|git-stalled|empty-repository|unknown-ref)$/,
+  // Git accepts commits that it cannot check out, such as one with too long a file name.
+  repository: /^((checkout|install|build)-failed|provisioning-timeout|bad-.*|.*-refused)$/,
   host: /^(disk|memory)-pressure$/,
 };
+
+/** A full disk fails any step, with that step's code. Making things anew would only need more. */
+const fullDisk = /ENOSPC|EDQUOT|No space left on device|Disk quota exceeded/;
 
 const dayMs = 24 * 60 * 60_000;
 
 export function faultOf({ failure }: Pick<ResidentContext, "failure">): Fault | undefined {
   if (!failure) return undefined;
   const known = Object.entries(codesByFault).find(([, codes]) => codes.test(failure.code));
-  return (known?.[0] ?? "berth") as Fault;
+  return (known?.[0] as Fault | undefined) ?? (fullDisk.test(failure.message) ? "host" : "berth");
 }
 
 /** The streaks of failure, once a cycle has ended with `context.failure`. */
