@@ -174,12 +174,14 @@ export function readiness({ recipe, installed, snapshot, sha, isRestored }: Work
   const hasDependencies = "install" in recipe.commands && installed !== null;
   const reconciled = hasDependencies && installed !== snapshot.lockfileHash;
   const deps = reconciled ? "reconcile" : hasDependencies ? "snapshot" : "none";
-  return { reconciled, deps, built: sha === snapshot.sha && !isRestored };
+  const isSameRecipe =
+    recipe.lockfileHash === snapshot.lockfileHash &&
+    recipe.commands.build === snapshot.commands.build;
+  return { reconciled, deps, built: sha === snapshot.sha && isSameRecipe && !isRestored };
 }
 
-/** A workspace with the settings that `/reconfigure` may have changed since it was made. */
+/** A workspace with its repository's record as it is now, but for what its trees were made on. */
 export function reconfigured(workspace: Workspace, current: Repository): Workspace {
-  const { allowHosts, diskBudgetMb, provisioningTimeoutMs, worktreeTtlDays } = current;
-  const changes = { allowHosts, diskBudgetMb, provisioningTimeoutMs, worktreeTtlDays };
-  return { ...workspace, repository: { ...workspace.repository, ...changes } };
+  const { edition, rootFileSystem } = workspace.repository;
+  return { ...workspace, repository: { ...current, edition, rootFileSystem } };
 }

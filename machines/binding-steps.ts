@@ -71,7 +71,9 @@ export function removalOf(context: BindingContext): Removal {
   const call = present(context.call);
   if (call.type === "evict") return call.removal;
   if (call.type === "detach") return { cause: "detach", force: call.force, runId: call.runId };
-  return { cause: decisionOf(context).kind === "keep" ? "renew" : "replace" };
+  // A higher fence that arrives meanwhile must not turn a renewal into a replacement.
+  const { kind } = decisionOf({ ...context, fence: null });
+  return { cause: kind === "keep" ? "renew" : "replace" };
 }
 
 export function verdictOf(context: BindingContext): Verdict {
