@@ -78,7 +78,7 @@ async function inDisposable(run: Run, op: OpStep): Promise<Verdict> {
     const facts = { ref: workspace.ref, sha: workspace.sha, deps, reconciled };
     const { commands } = workspace.recipe;
     let verdict: Verdict | undefined;
-    for (const planned of decideOp(repository, op, { commands, isBuilt: built })) {
+    for (const planned of decideOp(workspace.repository, op, { commands, isBuilt: built })) {
       const { timedOut, ...result } = await execute(run, workspace, planned);
       const summary = summaryOf(op, planned.step, { ...result, timedOut });
       verdict = { ...facts, ...result, ok: result.exitCode === 0, summary };

@@ -58,6 +58,15 @@ test("a mutating command is refused, and status runs nothing", async () => {
   expect(status).toMatchObject({ ok: true, sha, trace: [] });
 });
 
+test("an op runs the commands of the record, also when no snapshot can be built from them", async () => {
+  const changed = { build: "echo new; false", test: "true" };
+  await berth.client.reconfigure({ resource, commands: changed, effects: {} });
+  expect(await berth.client.op({ resource, op: "test" })).toMatchObject({
+    ok: false,
+    stdout: "new\n",
+  });
+});
+
 test("a build that a test needs is refused too, and a missing command is named", () => {
   const repository = { resource, effects: { build: "mutating" } };
   expect(decideOp(repository, "test", { commands, isBuilt: true })).toMatchObject([

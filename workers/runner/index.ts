@@ -38,6 +38,7 @@ export interface RunnerOptions
 export interface Runner {
   forges: Forges;
   repositories: Repositories;
+  recipes: Pick<Recipes, "of">;
   provisioner: Provisioner;
   snapshots: Snapshots;
   dependencies: Dependencies;
@@ -100,6 +101,7 @@ export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Ru
   return {
     forges,
     repositories,
+    recipes,
     provisioner: new Provisioner(host, sets, builders),
     snapshots: new Snapshots(host, sets, builders),
     dependencies: new Dependencies(host, gate, sets),

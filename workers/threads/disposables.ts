@@ -40,12 +40,10 @@ export class Disposables {
       // The wait for a slot may have outlasted the snapshot.
       let workspace = newWorkspace(id, await residents.serving(resource));
       await runner.workspaces.claimLayer(workspace, job);
-      if (!isAt(workspace, target)) {
-        workspace = {
-          ...workspace,
-          ...(await runner.workspaces.checkOut({ workspace, target }, job)),
-        };
-      }
+      if (!isAt(workspace, target)) await runner.workspaces.checkOut({ workspace, target }, job);
+      // The snapshot may have been built before an admin changed the commands.
+      const recipe = await runner.recipes.of(workspace.repository, target.sha);
+      workspace = { ...workspace, ...target, recipe };
       if (needsInstall(workspace)) {
         const lowers = await runner.dependencies.reconcile(workspace, job);
         workspace = { ...workspace, lowers, installed: workspace.recipe.lockfileHash };

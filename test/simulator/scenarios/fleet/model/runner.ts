@@ -1,4 +1,5 @@
 import { BerthError } from "#berth/actors/error";
+import { recipeAt } from "./forge.ts";
 import { modelGate } from "./gate.ts";
 import { modelSnapshots, modelSources } from "./snapshots.ts";
 import { modelWorkspaces } from "./workspaces.ts";
@@ -12,6 +13,7 @@ export function modelRunner(host, generation) {
     ...modelSnapshots(host, access),
     ...modelWorkspaces(host, access, gate),
     gate,
+    recipes: { of: (repository, sha) => access.look(() => recipeAt(repository, sha)) },
     capacity: modelCapacity(host, access),
     sandboxes: { audit: () => access.look(() => []) },
   };
