@@ -86,7 +86,11 @@ export const updating = bindingSetup.createStateConfig({
           target: "checkedOut",
           actions: { type: "recordMove", params: ({ event }) => event.output },
         },
-        onError: stayAttached,
+        // A tip that cannot be had is no reason to keep a thread from the workspace that it has.
+        onError: [
+          { guard: "isTipsFault", target: "checkedOut", actions: "recordAdvanceFailure" },
+          stayAttached,
+        ],
       },
     },
     checkedOut: {

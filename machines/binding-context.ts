@@ -73,6 +73,8 @@ export interface Outcome {
   failure?: Failure;
   /** Of an install that a restore went on without. */
   installFailure?: Failure;
+  /** Why a workspace that was kept could not be brought to its ref's tip. */
+  advanceFailure?: Failure;
   salvage?: Salvage;
   recreated?: boolean;
   /** What became of the workspace that the thread had before this attach. */

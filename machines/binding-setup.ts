@@ -104,6 +104,8 @@ export const bindingSetup = setup({
     isAtTarget: ({ context }) => isAt(present(context.workspace), attachOf(context).target),
     isInstalled: ({ context }) => !needsInstall(present(context.workspace)),
     isRestore: ({ context }) => attachOf(context).request.restore !== undefined,
+    isTipsFault: ({ event }) =>
+      /^(source-refused|submodule-failed|lfs-failed|bad-manifest)$/.test(failureOf(event).code),
     canCreate: ({ context: { call } }) => call?.type === "attach" && call.serving !== null,
     isRenewal: ({ context }) => removalOf(context).cause === "renew",
     mustKeep: ({ context }) => verdictOf(context).kind === "keep",
@@ -169,6 +171,9 @@ export const bindingSetup = setup({
       return { workspace: newWorkspace(present(context.workspace).id, present(serving), request) };
     }),
     recordMove: assign(({ context }, moved: Moved | null) => changed(context, moved ?? {})),
+    recordAdvanceFailure: assign(({ context, event }) => ({
+      outcome: { ...context.outcome, advanceFailure: failureOf(event) },
+    })),
     forgetInstall: assign(({ context }) => changed(context, { installed: null })),
     recordInstall: assign(({ context }, lowers: string[]) =>
       changed(context, { lowers, installed: present(context.workspace).recipe.lockfileHash }),

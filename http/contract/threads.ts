@@ -53,6 +53,7 @@ export const attach = operation({
     trace: spans,
     salvaged: z.string().optional().describe("The id of the work in the workspace it replaced"),
     installError: z.string().optional().describe("Why a restored workspace lacks dependencies"),
+    advanceError: z.string().optional().describe("Why the branch's tip could not be checked out"),
     evicted: z
       .object({
         reason: z.string(),

@@ -21,7 +21,13 @@ export const threads: Handlers<"attach" | "detach" | "runDeadline" | "threads"> 
       bindings.attach(input),
     );
     const workspace = present(binding.workspace);
-    const { recreated = false, salvage, installFailure, eviction } = binding.outcome;
+    const {
+      recreated = false,
+      salvage,
+      installFailure,
+      advanceFailure,
+      eviction,
+    } = binding.outcome;
     return {
       workspace: "/workspace",
       ref: workspace.ref,
@@ -33,6 +39,7 @@ export const threads: Handlers<"attach" | "detach" | "runDeadline" | "threads"> 
       attachMs: Math.round(performance.now() - startedAt),
       salvaged: salvage?.id ?? eviction?.salvaged,
       installError: installFailure?.message,
+      advanceError: advanceFailure && `${advanceFailure.code}: ${advanceFailure.message}`,
       evicted: eviction,
       notice: eviction && noticeOf(eviction),
       rebound: choice?.rebound,

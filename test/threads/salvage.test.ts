@@ -112,6 +112,10 @@ test("submodules and LFS files are there, follow the branch, and are work only o
   await thread.sh("cd vendor/lïb; echo mine > l.bin; git commit -qam Mine; echo x > deep/d.txt");
   const { leftBehind } = await roundTrip(thread, `${view}; git -C vendor/lïb lfs fsck --objects`);
   expect(leftBehind).toEqual({ uncommittedChanges: 2, unpushedCommits: 1 });
+
+  const hopeless = pin(app, { x: ["x", "/not/listed", libSha] });
+  const advanceError = expect.stringMatching(/^source-refused/);
+  expect(await thread.attach({ sha: hopeless })).toMatchObject({ sha, advanceError });
 }, 120_000);
 
 test("work on a commit whose install fails still comes back, and every salvage is listed", async () => {

@@ -119,8 +119,8 @@ export class Checkout {
       const task = (order: MoveOrder): Promise<unknown> => this.inGuest("advance", order, from);
       return (await move({ ...mover, task }, tip, sources)) === true;
     } catch (error) {
-      // A tip that cannot be had is no reason to keep a thread from the workspace that it has.
-      if (/^(source|submodule|lfs|file|path)-/.test(toFailure(error).code)) return false;
+      // The thread may have put something in the way of what is copied in.
+      if (/^(file|path)-/.test(toFailure(error).code)) return false;
       throw error;
     }
   }

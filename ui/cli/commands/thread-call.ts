@@ -56,6 +56,7 @@ export async function attach(client: Client, input: Input<"attach">): Promise<Ou
   noteSalvage(input, answer.salvaged);
   if (answer.installError)
     note(`The work is back, but without its dependencies. ${answer.installError}`);
+  if (answer.advanceError) note(`The workspace stays at ${answer.sha}. ${answer.advanceError}`);
   if (!answer.built) await noteStaleBuild(client, input.resource);
   return answer;
 }
