@@ -11,6 +11,7 @@ export function layerPaths(layer: string) {
     tmp: join(layer, "tmp"),
     journal: join(layer, "journal"),
     work: join(layer, "work"),
+    empty: join(layer, "empty"),
     execIds: join(layer, "exec-ids"),
   };
 }

@@ -25,6 +25,11 @@ export function faultOf({ failure }: Pick<ResidentContext, "failure">): Fault | 
   return (known?.[0] as Fault | undefined) ?? (fullDisk.test(failure.message) ? "host" : "berth");
 }
 
+/** Whether a restore that failed so would fail again. */
+export function isArchiveUseless({ code }: Failure): boolean {
+  return code === "no-archive" || code === "stamp-mismatch";
+}
+
 /** The streaks of failure, once a cycle has ended with `context.failure`. */
 export function streaksAfterCycle(
   context: ResidentContext,

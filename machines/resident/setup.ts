@@ -36,7 +36,7 @@ export const residentSetup = setup({
     hasSnapshot: ({ context }) => context.snapshot !== null,
     mustRecreate: ({ context }) => healing.remedyOf(context) === "recreate",
     mustGoDown: ({ context }) => healing.remedyOf(context) === "down",
-    isArchiveUseless: ({ event }) => /^(no-archive|stamp-mismatch)$/.test(failureOf(event).code),
+    isArchiveUseless: ({ event }) => healing.isArchiveUseless(failureOf(event)),
     mayRebuildItself: ({ context }) => (healing.mayRebuildAt(context) ?? Infinity) <= turnTime(),
     isReset: ({ context }) => context.departure === "reset",
   },

@@ -158,6 +158,7 @@ test("work stays until it is saved, and then outlives an offboard and a rewrite 
   await expect(berth.client.offboard({ resource })).rejects.toThrow(thread.threadKey);
   expect(await berth.client.status({ resource })).toMatchObject({ state: "warm" });
   expect(await thread.sh(view)).toBe(before);
+  expect(await thread.sh("find /tmp -name '*salvage.tar.gz'")).toBe("");
 
   // The commit that it stands on is now nowhere but in the workspace.
   rmSync(folderIn("archives", resource));
@@ -169,5 +170,21 @@ test("work stays until it is saved, and then outlives an offboard and a rewrite 
   expect(readdirSync(join(berth.data, "mirrors"))).not.toContain(`test+${basename(resource)}`);
   await berth.onboard(makeRepository({ unrelated: "history" }).path, { resource });
   await thread.attach({ restore: removed.find(({ kind }) => kind === "workspace")?.salvaged });
+  expect(await thread.sh(view)).toBe(before);
+});
+
+test("work outlives the snapshot under it, and that snapshot's archive", async () => {
+  const thread = await berth.attached(resource);
+  await thread.sh("echo x > a.txt; git commit -qam Mine; echo mine > new.txt; rm same.txt");
+  const view = "git log --format=%s; git status --short; cat a.txt new.txt mapped.txt";
+  const before = await thread.sh(view);
+  for (const kind of ["snapshots", "snapshot-archives"])
+    rmSync(folderIn(kind), { recursive: true });
+
+  await expect(thread.exec("true")).rejects.toMatchObject({ code: "workspace-stranded" });
+  const { salvaged } = await thread.detach();
+  await berth.client.rebuild({ resource });
+  await berth.settled(resource);
+  await thread.attach({ restore: salvaged });
   expect(await thread.sh(view)).toBe(before);
 });

@@ -5,7 +5,7 @@ import { BerthError } from "../../actors/error.ts";
 import type { Workspace } from "../../machines/repository.ts";
 import { layerPaths } from "../../sandbox/layer.ts";
 import { entryAt, makeWhiteouts, removeEntries } from "../../storage/trees/guest-tree.ts";
-import { Checkout, type Job } from "./checkout.ts";
+import type { Checkout, Job } from "./checkout.ts";
 import type { Host } from "./host.ts";
 import { digest, setOf } from "./recipes.ts";
 import { completeInstall } from "./snapshots/complete-install.ts";
@@ -80,7 +80,7 @@ export class Dependencies {
 
     // Nothing of the thread's may write while its work is told from the install's.
     if (!(await sandboxes.isQuiet(layer))) await sandboxes.stop(layer);
-    const before = await this.#open(workspace, job);
+    const before = await this.#gate.checkout(workspace, job);
     const notes = before.temporary("own-work.json");
     const stale = await this.#staleAmong([...new Set(roots)], before, notes);
     await sandboxes.stop(layer);
@@ -90,7 +90,7 @@ export class Dependencies {
     const lowers = [setOf(recipe) ?? [], mask ?? [], checkout].flat();
     await removeEntries(layerPaths(layer).upper, stale);
     try {
-      const after = await this.#open({ ...workspace, lowers }, job);
+      const after = await this.#gate.checkout({ ...workspace, lowers }, job);
       await completeInstall(this.#host, order, after, layer);
       await after.inGuest("recordInstalled", notes);
     } catch (error) {
@@ -130,13 +130,5 @@ export class Dependencies {
       return draft;
     });
     return name;
-  }
-
-  async #open(workspace: Workspace, job: Job): Promise<Checkout> {
-    // A step that was cancelled must not boot a sandbox behind the one that removes it.
-    job.signal.throwIfAborted();
-    const { repository } = workspace;
-    const mirror = this.#host.repositories.mirror(repository.resource);
-    return new Checkout(await this.#gate.wake(workspace), mirror, repository, job);
   }
 }

@@ -7,6 +7,7 @@ import type { Salvage, Workspace } from "../../machines/repository.ts";
 import { layerPaths } from "../../sandbox/layer.ts";
 import type { Checkout } from "./checkout.ts";
 import type { Host } from "./host.ts";
+import type { SalvageOrder } from "./in-guest/salvage.ts";
 
 const leftBehind = z.object({ uncommittedChanges: z.int(), unpushedCommits: z.int() }).optional();
 const held = z.object({ leftBehind }).nullable();
@@ -21,57 +22,78 @@ export interface Saving {
   isBusy: boolean;
   /** Any work is an error, `holds-work`, and is not archived. */
   ifClean: boolean;
-  open(): Promise<Checkout>;
+  open(options?: { isBare: boolean }): Promise<Checkout>;
 }
+
+type Sight = Pick<SalvageOrder, "written" | "deleted">;
 
 /** Archives a workspace's work, behind a closed gate. Null if it holds none. */
 export async function saveWork(host: Host, saving: Saving): Promise<Salvage | null> {
-  const { claims, sandboxes, repositories } = host;
-  const { workspace, threadKey } = saving;
-  const { id, ref, repository } = workspace;
-  const { resource } = repository;
-  const layer = claims.layerOf(id);
+  const { claims, sandboxes } = host;
+  const layer = claims.layerOf(saving.workspace.id);
   if (!layer) return null;
 
   // Nothing may write while the work is read. A quiet sandbox need not be stopped for that.
   const isQuiet = !saving.isBusy && (await sandboxes.isQuiet(layer).catch(() => false));
-  const written = isQuiet && (await sandboxes.isWritten(layer)) && (await writtenFiles(layer));
+  const written = isQuiet && (await sandboxes.isWritten(layer)) && (await listIn(layer, "files"));
   if (!written) {
     await sandboxes.stop(layer);
     if (!(await sandboxes.isWritten(layer))) return null;
   }
 
+  try {
+    return await archiveWork(host, saving, saving.open(), { written: written || [] });
+  } catch (error) {
+    if (toFailure(error).code !== "workspace-stranded") throw error;
+  }
+  // With its trees gone for good, git can tell nothing, and all that the layer holds is work.
+  await sandboxes.stop(layer);
+  const sight = { written: [], deleted: (await listIn(layer, "deletions")) ?? [] };
+  return archiveWork(host, saving, saving.open({ isBare: true }), sight).finally(() =>
+    sandboxes.stop(layer),
+  );
+}
+
+async function archiveWork(
+  { repositories }: Host,
+  { workspace, threadKey, ifClean }: Saving,
+  opening: Promise<Checkout>,
+  sight: Sight,
+): Promise<Salvage | null> {
+  const { id, ref, repository } = workspace;
+  const { resource } = repository;
   const mirror = repositories.mirror(resource).expect(repository.url);
   const given = basesOf(workspace);
-  const [checkout, kept] = await Promise.all([
-    saving.open(),
-    mirror.present(given).catch(() => []),
-  ]);
+  const [checkout, kept] = await Promise.all([opening, mirror.present(given).catch(() => [])]);
   const hasBases = kept.length === given.length;
-  const archive = checkout.temporary("salvage.tar.gz");
-  const order = { archive, bases: given, hasBases, written: written || [] };
-  const counts = held.parse(await checkout.inGuest("salvage", order));
-  if (!counts) return null;
-  if (saving.ifClean) {
-    await checkout.sandbox.write(archive, Buffer.alloc(0), { root: "/tmp" });
-    throw BerthError.from(holdsWork);
-  }
+  // Each try has the same name, so that none that was cut short stays on the disk.
+  const archive = `/tmp/.berth-${id}-salvage.tar.gz`;
+  const order = { archive: ifClean ? null : archive, bases: given, hasBases, ...sight };
+  try {
+    const counts = held.parse(await checkout.inGuest("salvage", order));
+    if (!counts) return null;
+    if (ifClean) throw BerthError.from(holdsWork);
 
-  // An archive that stands alone can be unpacked over any commit.
-  const bases = kept.length > 0 ? kept : [(await repositories.sync(repository)).sha];
-  const sha = bases[0] as string;
-  const createdAt = new Date().toISOString();
-  const salvage = { id, resource, threadKey, ref, sha, bases, createdAt, ...counts };
-  const save = async (): Promise<void> => {
-    const content = await checkout.sandbox.read(archive, { root: "/tmp" });
-    await repositories.archive(resource).save(salvage, content);
-  };
-  await save().catch(async (error) => {
-    if (toFailure(error).code !== "git-failed") throw error;
-    await mirror.mend();
-    await save();
-  });
-  return salvage;
+    // An archive that stands alone can be unpacked over any commit.
+    const bases = kept.length > 0 ? kept : [(await repositories.sync(repository)).sha];
+    const sha = bases[0] as string;
+    const createdAt = new Date().toISOString();
+    const salvage = { id, resource, threadKey, ref, sha, bases, createdAt, ...counts };
+    const save = async (): Promise<void> => {
+      const content = await checkout.sandbox.read(archive, { root: "/tmp" });
+      await repositories.archive(resource).save(salvage, content);
+    };
+    await save().catch(async (error) => {
+      if (toFailure(error).code !== "git-failed") throw error;
+      await mirror.mend();
+      await save();
+    });
+    return salvage;
+  } catch (error) {
+    // The workspace stays, and the cause may well be a full disk.
+    if (!ifClean) await checkout.run("salvage", "clear", `rm -f ${archive}`).catch(() => {});
+    throw error;
+  }
 }
 
 /** The commits whose whole history Berth put in a workspace; its own comes first. */
@@ -80,12 +102,13 @@ export function basesOf({ sha, snapshot }: Workspace): string[] {
 }
 
 /**
- * The files that were opened for writing. A running sandbox does not see a file's times change
- * when it is written through a memory map. Undefined if they cannot all be listed.
+ * What a layer holds; undefined if it cannot all be listed. Its files are those that were opened
+ * for writing: a running sandbox sees no time change when one is written through a memory map.
  */
-async function writtenFiles(layer: string): Promise<string[] | undefined> {
+async function listIn(layer: string, kind: "files" | "deletions"): Promise<string[] | undefined> {
   const skipped = ["(", "-name", ".git", "-o", "-name", "node_modules", ")", "-prune"];
-  const args = [layerPaths(layer).upper, ...skipped, "-o", "-type", "f", "-printf", "%P\\0"];
+  const type = kind === "files" ? "f" : "c";
+  const args = [layerPaths(layer).upper, ...skipped, "-o", "-type", type, "-printf", "%P\\0"];
   return promisify(execFile)("find", args, { encoding: "latin1", maxBuffer: maxListBytes }).then(
     ({ stdout }) => stdout.split("\0").slice(0, -1),
     () => undefined,

@@ -1,10 +1,13 @@
 import { existsSync } from "node:fs";
+import { mkdir } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
-import { BerthError } from "../../actors/error.ts";
+import { BerthError, toFailure } from "../../actors/error.ts";
 import type { Activity } from "../../machines/decide-removal.ts";
 import type { Workspace } from "../../machines/repository.ts";
+import { isArchiveUseless } from "../../machines/resident/healing.ts";
 import type { Sandbox } from "../../sandbox/contract.ts";
 import { layerPaths } from "../../sandbox/layer.ts";
+import { Checkout, type Job } from "./checkout.ts";
 import { type Host, specOver } from "./host.ts";
 
 /** A sandbox that takes longer to say what runs in it may be hung. */
@@ -51,12 +54,19 @@ export class WorkspaceGate {
 
   /** The sandbox, for Berth's own steps: they pass a closed gate. */
   async wake(workspace: Workspace): Promise<Sandbox> {
-    await this.#host.trees.restoreMissing(workspace.repository, workspace.lowers);
-    const layer = this.#layerOf(workspace);
-    // A boot would make the missing folders, and the thread would never learn of its loss.
-    if (!layer) throw new BerthError("workspace-lost", "Its layer is no longer on the disk.");
+    await this.#host.trees.restoreMissing(workspace.repository, workspace.lowers).catch(stranded);
     const spec = specOver(this.#host, workspace.repository, workspace);
-    return this.#host.sandboxes.wake({ layer, ...spec });
+    return this.#host.sandboxes.wake({ layer: this.#presentLayer(workspace), ...spec });
+  }
+
+  /** `isBare` shows the layer alone, without the trees below it. Its sandbox must be stopped. */
+  async checkout(workspace: Workspace, job: Job, { isBare = false } = {}): Promise<Checkout> {
+    // A step that was cancelled must not boot a sandbox behind the one that removes it.
+    job.signal.throwIfAborted();
+    const { repository } = workspace;
+    const sandbox = await (isBare ? this.#wakeBare(workspace) : this.wake(workspace));
+    const mirror = this.#host.repositories.mirror(repository.resource);
+    return new Checkout(sandbox, mirror, repository, job);
   }
 
   close({ id }: Pick<Workspace, "id">): void {
@@ -110,8 +120,31 @@ export class WorkspaceGate {
     return [...this.#visits].some(({ workspace }) => workspace.id === id);
   }
 
+  async #wakeBare(workspace: Workspace): Promise<Sandbox> {
+    const layer = this.#presentLayer(workspace);
+    // With no lower at all, the layer's notes of deleted files would show as devices.
+    const { empty } = layerPaths(layer);
+    await mkdir(empty, { recursive: true });
+    const spec = specOver(this.#host, workspace.repository, workspace);
+    return this.#host.sandboxes.wake({ ...spec, layer, lowers: [empty] });
+  }
+
+  /** A boot would make the missing folders, and the thread would never learn of its loss. */
+  #presentLayer(workspace: Workspace): string {
+    const layer = this.#layerOf(workspace);
+    if (layer) return layer;
+    throw new BerthError("workspace-lost", "Its layer is no longer on the disk.");
+  }
+
   #layerOf({ id }: Workspace): string | undefined {
     const layer = this.#host.claims.layerOf(id);
     return layer && existsSync(layerPaths(layer).upper) ? layer : undefined;
   }
+}
+
+function stranded(error: unknown): never {
+  if (!isArchiveUseless(toFailure(error))) throw error;
+  const problem = "The snapshot under this workspace is gone from disk, and has no usable archive.";
+  const advice = "Detach, which saves the thread's work, and attach with `restore`.";
+  throw new BerthError("workspace-stranded", `${problem} ${advice}`, { cause: error });
 }

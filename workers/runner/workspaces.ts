@@ -7,9 +7,9 @@ import { holdsWork, stillRunning } from "../../machines/decide-removal.ts";
 import { present } from "../../machines/narrowing.ts";
 import type { Salvage, Workspace } from "../../machines/repository.ts";
 import { layerPaths } from "../../sandbox/layer.ts";
-import { Checkout, type Job } from "./checkout.ts";
+import type { Checkout, Job } from "./checkout.ts";
 import { type Host, specOver } from "./host.ts";
-import { basesOf, saveWork } from "./salvager.ts";
+import { basesOf, type Saving, saveWork } from "./salvager.ts";
 import type { WorkspaceGate } from "./workspace-gate.ts";
 
 /** Each salvage boots a sandbox and reads a whole checkout. */
@@ -70,7 +70,7 @@ export class Workspaces {
   async restore(workspace: Workspace, salvageId: string, job: Job): Promise<void> {
     const archive = this.#host.repositories.archive(workspace.repository.resource);
     const { bases } = await archive.recall(salvageId);
-    const checkout = await this.#open(workspace, job);
+    const checkout = await this.#gate.checkout(workspace, job);
     await checkout.receive(bases, basesOf(workspace));
     const archiveInGuest = checkout.temporary("salvage.tar.gz");
     await checkout.sandbox.write(archiveInGuest, archive.content(salvageId), { root: "/tmp" });
@@ -86,7 +86,8 @@ export class Workspaces {
       const isBusy = activity === "busy" || activity === "unknown";
       if (!force && isBusy) throw BerthError.from(stillRunning);
       // Not the step's own key: after a stop there is no command to join.
-      const open = (): Promise<Checkout> => this.#open(workspace, { ...job, key: randomUUID() });
+      const open: Saving["open"] = (options) =>
+        this.#gate.checkout(workspace, { ...job, key: randomUUID() }, options);
       const saving = saveWork(this.#host, { workspace, threadKey, isBusy, ifClean, open });
       this.#saving.add(saving);
       const salvage = await saving.finally(() => this.#saving.delete(saving));
@@ -137,16 +138,8 @@ export class Workspaces {
   }
 
   async #receive({ workspace, target }: Move, job: Job): Promise<Checkout> {
-    const checkout = await this.#open(workspace, job);
+    const checkout = await this.#gate.checkout(workspace, job);
     await checkout.receive([target.sha], basesOf(workspace));
     return checkout;
-  }
-
-  async #open(workspace: Workspace, job: Job): Promise<Checkout> {
-    // A step that was cancelled must not boot a sandbox behind the one that removes it.
-    job.signal.throwIfAborted();
-    const { repository } = workspace;
-    const mirror = this.#host.repositories.mirror(repository.resource);
-    return new Checkout(await this.#gate.wake(workspace), mirror, repository, job);
   }
 }

@@ -1,4 +1,4 @@
-import { chmodSync, lstatSync, mkdtempSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, lstatSync, mkdirSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
 import { BuiltFiles } from "./built-files.ts";
 import { bytes, childrenOf, entryAt, git, type RawPath, records, run } from "./checkout-files.ts";
 import { findWork, gitState, type Held, type Work } from "./find-work.ts";
@@ -13,37 +13,52 @@ import { findWork, gitState, type Held, type Work } from "./find-work.ts";
 const listName = "berth-salvage.json";
 
 interface Contents extends Pick<Work, "paths" | "isWhole"> {
-  /** Absent if the workspace had no `.git` at all. */
+  /** Absent if the workspace had no `.git`, or only a part of one. */
   isGitFolder?: boolean;
 }
 
 export interface SalvageOrder {
-  archive: string;
+  /** Null only asks whether there is work. */
+  archive: string | null;
   /** The commits that the workspace was given, its own first. */
   bases: string[];
   /** False if the host has lost them, so that the archive must stand alone. */
   hasBases: boolean;
   /** Files that the host saw written. */
   written: RawPath[];
+  /** Given if the checkout is only the thread's layer: the paths that the thread deleted. */
+  deleted?: RawPath[];
 }
 
 /** Writes the archive, if the workspace holds any work. */
-export function salvage({ archive, bases, hasBases, written }: SalvageOrder): Held | null {
+export function salvage(order: SalvageOrder): Held | null {
+  const { archive, bases, hasBases, written, deleted } = order;
   const built = BuiltFiles.load();
-  const work = findWork(built, bases, hasBases, written);
+  const work = deleted ? layerWork(built, deleted) : findWork(built, bases, hasBases, written);
   if (!work) return null;
-
   const { paths, isWhole, ...held } = work;
-  const folder = mkdtempSync(`${archive}.`);
+  if (!archive) return held;
+
   const members = new Set<RawPath>();
   for (const path of paths) if (entryAt(path)) collect(path, built, members);
-  const contents: Contents = { paths, isWhole, isGitFolder: entryAt(".git")?.isDirectory() };
+  const isGitFolder = deleted ? undefined : entryAt(".git")?.isDirectory();
+  const contents: Contents = { paths, isWhole, isGitFolder };
+  const folder = `${archive}.list`;
+  mkdirSync(folder, { recursive: true });
   writeFileSync(`${folder}/${listName}`, JSON.stringify(contents), "latin1");
   const input = [...members].map((path) => `./${path}\0`).join("");
   const list = ["--no-recursion", "--null", "--verbatim-files-from", "--files-from=-"];
   const create = ["--create", "--sparse", "--use-compress-program=gzip -1", `--file=${archive}`];
   run("tar", [...create, "-C", folder, listName, "-C", process.cwd(), ...list], { input });
   return held;
+}
+
+/** No folder is named, since a restore would clear the files in it that the layer lacks. */
+function layerWork(built: BuiltFiles, deleted: RawPath[]): Work {
+  const found = new Set<RawPath>();
+  for (const path of childrenOf(".")) collect(path, built, found);
+  const files = [...found].filter((path) => !lstatSync(bytes(path)).isDirectory());
+  return { paths: [...files, ...deleted], isWhole: false };
 }
 
 function collect(path: RawPath, built: BuiltFiles, members: Set<RawPath>): void {
