@@ -40,3 +40,8 @@ export function dataLayout(data: string): DataLayout {
 export function entryOf(folder: string, resource: string): string {
   return join(folder, resource.replace(/^repo:/, "").replace("/", "+"));
 }
+
+/** Where a repository has many entries in a folder, each starts with this. */
+export function prefixOf(folder: string, resource: string): string {
+  return `${entryOf(folder, resource)}@`;
+}

@@ -86,8 +86,9 @@ export function lines(text: string): string[] {
 export async function inScratch<Result>(
   scratch: string,
   work: (folder: string) => Promise<Result>,
+  prefix = "git-",
 ): Promise<Result> {
-  const folder = await mkdtemp(join(scratch, "git-"));
+  const folder = await mkdtemp(join(scratch, prefix));
   try {
     return await work(folder);
   } finally {

@@ -1,6 +1,6 @@
 import { createReadStream, existsSync } from "node:fs";
 import { mkdir, readdir, rename, rm } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { BerthError, toFailure } from "../../actors/error.ts";
 import { type GitOptions, git, inScratch, lines } from "../git.ts";
 
@@ -38,7 +38,7 @@ export class BareClone {
 
   /** Clones anew, and rescues what the old folder held. */
   async replace(url: string, options: GitOptions): Promise<void> {
-    await inScratch(this.#scratch, async (folder) => {
+    const cloneInto = async (folder: string): Promise<void> => {
       const flags = ["--bare", "--no-local", "--progress", "--origin=origin", "--template="];
       await git(folder, ["clone", ...flags, "--", url, "new"], options).catch((error) => {
         throw unreachable("clone-failed", `clone ${url}`, error, options);
@@ -59,7 +59,9 @@ export class BareClone {
       }
       await mkdir(dirname(this.#folder), { recursive: true });
       await rename(clone, this.#folder);
-    });
+    };
+    // Named for its repository, so that it counts against that disk budget while it arrives.
+    await inScratch(this.#scratch, cloneInto, `${basename(this.#folder)}@`);
   }
 
   async setUrl(url: string): Promise<void> {

@@ -74,3 +74,17 @@ test("a budget counts what is there and what is promised, and sees at once what 
   fill(layer, 0);
   expect(await capacity.shortfall(repository)).toBe(0);
 });
+
+test("work that outgrows the budget is cancelled, also a clone that is still arriving", async () => {
+  const { capacity, layout, fill } = open();
+  const job = { key: "k", signal: new AbortController().signal };
+  let seen: AbortSignal | undefined;
+  const cloning = capacity.watch({ resource, diskBudgetMb: 1 }, job, ({ signal }) => {
+    seen = signal;
+    fill(`${entryOf(layout.scratch, resource)}@draft`, 2);
+    return new Promise(() => {});
+  });
+  await expect(cloning).rejects.toMatchObject(refusal("disk-pressure", "diskBudgetMb"));
+  expect(seen?.aborted).toBe(true);
+  await capacity.checkSpent({ resource, diskBudgetMb: 3 });
+});

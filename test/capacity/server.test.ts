@@ -20,4 +20,11 @@ test("a build is held to the same limits", async () => {
   const commands = { install: `${fill} > big` };
   await berth.client.onboard({ resource: "repo:test/hog", url: makeRepository().path, commands });
   expect((await berth.settled("repo:test/hog")).reason).toMatch(/install-failed.*sandboxDiskMb/s);
+
+  const small = { resource: "repo:test/hog", diskBudgetMb: 3 };
+  await berth.client.reconfigure({
+    ...small,
+    commands: { build: "head -c 5M /dev/urandom > big" },
+  });
+  expect((await berth.settled(small.resource)).reason).toMatch(/^disk-pressure.*diskBudgetMb/);
 });

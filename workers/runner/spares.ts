@@ -1,11 +1,9 @@
 import { randomBytes } from "node:crypto";
-import { readdirSync } from "node:fs";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import type { Sandboxes, SandboxSpec } from "../../sandbox/contract.ts";
-import { entryOf } from "../../storage/data-layout.ts";
+import { prefixOf } from "../../storage/data-layout.ts";
 
 /** A sandbox's spec, but for its layer. */
 export type SpareSpec = Omit<SandboxSpec, "layer">;
@@ -28,15 +26,6 @@ const refillDelayMs = 100;
 
 /** How long the taker of a layer has to claim it, before it counts as litter. */
 const claimLimitMs = 60_000;
-
-const layerPrefix = (folder: string, resource: string): string => `${entryOf(folder, resource)}@`;
-
-/** The layers of a repository's workspaces and spares. */
-export function layersOf(folder: string, resource: string): string[] {
-  return readdirSync(folder)
-    .map((name) => join(folder, name))
-    .filter((layer) => layer.startsWith(layerPrefix(folder, resource)));
-}
 
 /** Sandboxes that are booted on an empty layer over a repository's snapshot, ahead of need. */
 export class Spares {
@@ -157,6 +146,6 @@ export class Spares {
   }
 
   #newLayer(resource: string): string {
-    return layerPrefix(this.#folder, resource) + randomBytes(8).toString("hex");
+    return prefixOf(this.#folder, resource) + randomBytes(8).toString("hex");
   }
 }

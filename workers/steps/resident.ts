@@ -11,7 +11,8 @@ export function residentHandlers(
   const { provisioner, snapshots } = runner;
   return {
     checkSnapshot: ({ repository, snapshot }) => snapshots.isWhole(repository, snapshot),
-    fetchHead: (repository, job) => provisioner.plan(repository, job),
+    fetchHead: (repository, job) =>
+      runner.capacity.watch(repository, job, (watched) => provisioner.plan(repository, watched)),
     archiveSnapshot: ({ repository, snapshot }, job) =>
       snapshots.archive(repository, snapshot, job),
 

@@ -38,3 +38,25 @@ export function diskRefusal(room: DiskRoom, neededBytes: number): BerthError | u
         "Detach threads, or raise the budget.";
   return new BerthError("disk-pressure", message, { details: { bound: room.bound } });
 }
+
+export interface Spent {
+  resource: string;
+  budgetMb: number | null;
+  usedBytes: number;
+  reserveMb: number;
+  freeBytes: number;
+}
+
+/** Work that has begun may go on into half of the host's reserve, as a sandbox may. */
+export function overrun(spent: Spent): BerthError | undefined {
+  const { resource, budgetMb, usedBytes, reserveMb, freeBytes } = spent;
+  if (freeBytes < (reserveMb * megabyte) / 2) {
+    const problem = `The host has ${inMb(freeBytes)} of disk left, under half of \`diskReserveMb\`.`;
+    const message = `${problem} Detach threads, or free space in the data folder's file system.`;
+    return new BerthError("disk-pressure", message, { details: { bound: "host" } });
+  }
+  if (budgetMb === null || usedBytes <= budgetMb * megabyte) return undefined;
+  const problem = `${resource} has come to ${inMb(usedBytes)} of disk, and may use ${budgetMb} MB`;
+  const message = `${problem} (\`diskBudgetMb\`). Detach threads, or raise the budget.`;
+  return new BerthError("disk-pressure", message, { details: { bound: "repository" } });
+}

@@ -7,8 +7,10 @@ import {
   readMemoryBounds,
 } from "../../../sandbox/index.ts";
 import type { DataLayout } from "../../../storage/data-layout.ts";
-import { type DiskRoom, diskRefusal, memoryRefusal, percentOf } from "./decide.ts";
-import { type DiskUse, measureRepository } from "./repository-disk.ts";
+import type { Job } from "../checkout.ts";
+import { type DiskRoom, diskRefusal, memoryRefusal, overrun, percentOf } from "./decide.ts";
+import { budgetedBytes, type DiskUse, measureRepository } from "./repository-disk.ts";
+import { whileChecking } from "./while-checking.ts";
 
 export interface CapacityOptions {
   attachMemoryPercent: number;
@@ -96,6 +98,29 @@ export class Capacity {
     }
   }
 
+  /** Throws `disk-pressure` if work has taken more than was set aside, and passed a bound. */
+  async checkSpent(repository: Budgeted): Promise<void> {
+    const { resource, diskBudgetMb: budgetMb } = repository;
+    const use = budgetMb === null ? undefined : await this.measure(repository);
+    const refusal = overrun({
+      resource,
+      budgetMb,
+      usedBytes: use ? budgetedBytes(use) : 0,
+      reserveMb: this.#options.diskReserveMb,
+      freeBytes: readDisk(this.#layout.layers).freeBytes,
+    });
+    if (refusal) throw refusal;
+  }
+
+  /** Runs a step whose need of disk nobody knows beforehand, and cancels it past a bound. */
+  watch<Result>(
+    repository: Budgeted,
+    job: Job,
+    work: (job: Job) => Promise<Result>,
+  ): Promise<Result> {
+    return whileChecking(() => this.checkSpent(repository), job, work);
+  }
+
   /**
    * How many bytes must be freed before an attach fits, or 0: on the host, or with a repository,
    * on the host and within its budget.
@@ -110,8 +135,7 @@ export class Capacity {
       this.#measuring.get(resource) ??
       measureRepository(this.#layout, resource)
         .then((use) => {
-          // Salvaged work is kept whatever the budget, and evicting a workspace adds to it.
-          this.#measured.set(resource, { bytes: use.total - use.salvages, at: performance.now() });
+          this.#measured.set(resource, { bytes: budgetedBytes(use), at: performance.now() });
           return use;
         })
         .finally(() => this.#measuring.delete(resource));

@@ -29,6 +29,8 @@ function modelCapacity(host, { look }) {
   };
   return {
     admitCommand,
+    watch: (_repository, job, work) => work(job),
+    checkSpent: async () => {},
     shortfall: () => look(shortfall),
     admitAttach: () =>
       look(() => {
