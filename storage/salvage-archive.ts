@@ -6,6 +6,7 @@ import { pipeline } from "node:stream/promises";
 import { BerthError } from "../actors/error.ts";
 import { flush } from "./flush.ts";
 import { git } from "./git.ts";
+import { KeyedQueue } from "./keyed-queue.ts";
 import type { Mirror } from "./mirror.ts";
 
 export interface Archived {
@@ -15,8 +16,8 @@ export interface Archived {
   bases: string[];
 }
 
-/** The last change in line for each archive that has one. An expiry must see no piece half-saved. */
-const lines = new Map<string, Promise<unknown>>();
+/** The changes to each archive. An expiry must see no piece half-saved. */
+const lines = new KeyedQueue();
 /** Contents that are still arriving from a sandbox, outside the line. */
 const arriving = new Set<string>();
 
@@ -154,13 +155,7 @@ export class SalvageArchive<Entry extends Archived> {
   }
 
   #inLine<Result>(work: () => Promise<Result>): Promise<Result> {
-    const result = (lines.get(this.#folder) ?? Promise.resolve()).then(work);
-    const leave = (): void => {
-      if (lines.get(this.#folder) === last) lines.delete(this.#folder);
-    };
-    const last = result.then(leave, leave);
-    lines.set(this.#folder, last);
-    return result;
+    return lines.run(this.#folder, work);
   }
 }
 

@@ -4,6 +4,7 @@ import type { Caller } from "../machines/decide-attach.ts";
 import type { OwnBranch } from "../machines/decide-ref.ts";
 import { present } from "../machines/narrowing.ts";
 import type { Workspace } from "../machines/repository.ts";
+import { KeyedQueue } from "../storage/keyed-queue.ts";
 import { type Attached, attach } from "./threads/attach.ts";
 import type { BindingView } from "./threads/binding-actors.ts";
 import { attachedBinding, beginCall, failureOf, refuseIfStale } from "./threads/checks.ts";
@@ -19,8 +20,8 @@ export type DetachCall = Thread & Caller & { force?: boolean; pushed?: OwnBranch
 export class Bindings {
   readonly lookout: Lookout;
   readonly #parts: Parts;
-  /** The last attach or detach in line, for each thread that has one. */
-  readonly #lines = new Map<string, Promise<unknown>>();
+  /** The attaches and detaches of each thread. */
+  readonly #lines = new KeyedQueue();
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -132,13 +133,6 @@ export class Bindings {
   }
 
   #inLine<Result>({ resource, threadKey }: Thread, work: () => Promise<Result>): Promise<Result> {
-    const id = bindingId(resource, threadKey);
-    const result = (this.#lines.get(id) ?? Promise.resolve()).then(work);
-    const leave = (): void => {
-      if (this.#lines.get(id) === last) this.#lines.delete(id);
-    };
-    const last = result.then(leave, leave);
-    this.#lines.set(id, last);
-    return result;
+    return this.#lines.run(bindingId(resource, threadKey), work);
   }
 }

@@ -4,6 +4,7 @@ import { type Occupant, registryAddress } from "../../machines/registry/admissio
 import type { RegistryContext, RegistryEvent } from "../../machines/registry/machine.ts";
 import type { Repository } from "../../machines/repository.ts";
 import type { ResidentContext, ResidentPolicy } from "../../machines/resident/context.ts";
+import { KeyedQueue } from "../../storage/keyed-queue.ts";
 import type { Bindings } from "../bindings.ts";
 import type { Residents } from "./residents.ts";
 import { addressOf, type ResidentView, stateOf } from "./view.ts";
@@ -26,7 +27,7 @@ export class Registry {
   readonly #bindings: Bindings;
   readonly #options: RegistryOptions;
   /** A reconfigure reads the record that it changes, so two must not overlap. */
-  #lastChange: Promise<unknown> = Promise.resolve();
+  readonly #changes = new KeyedQueue();
 
   constructor(actors: Actors, residents: Residents, bindings: Bindings, options: RegistryOptions) {
     this.#actors = actors;
@@ -63,12 +64,10 @@ export class Registry {
     change: Partial<Repository>,
     evictColdest: boolean,
   ): Promise<Admitted> {
-    const result = this.#lastChange.then(async () => {
+    return this.#changes.run(resource, async () => {
       const repository = { ...(await this.#residents.repository(resource)), ...change };
       return this.#apply(repository, false, evictColdest);
     });
-    this.#lastChange = result.catch(() => {});
-    return result;
   }
 
   /** Runs the watchdog now, or joins its pass. */

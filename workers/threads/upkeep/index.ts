@@ -1,4 +1,5 @@
 import { BerthError } from "../../../actors/error.ts";
+import { KeyedQueue } from "../../../storage/keyed-queue.ts";
 import type { Parts } from "../parts.ts";
 import { audit } from "./audit.ts";
 import { holders, objection, propose, row, type UpkeepRow } from "./holders.ts";
@@ -10,7 +11,7 @@ export type { UpkeepRow };
 /** Passes over many threads. They only propose: each binding decides for itself. */
 export class Upkeep {
   readonly #parts: Parts;
-  #lastRelief: Promise<unknown> = Promise.resolve();
+  readonly #passes = new KeyedQueue();
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -34,9 +35,7 @@ export class Upkeep {
 
   /** One at a time, or each of a burst of attaches would evict for the same shortfall. */
   relieve(resource?: string): Promise<UpkeepRow[]> {
-    const relief = this.#lastRelief.then(() => relieve(this.#parts, resource));
-    this.#lastRelief = relief.catch(() => {});
-    return relief;
+    return this.#passes.run("relieve", () => relieve(this.#parts, resource));
   }
 
   audit(): Promise<UpkeepRow[]> {
