@@ -107,6 +107,9 @@ export interface Move {
 
 export type Moved = Tip & { recipe: Recipe };
 
+/** The recipe that an install followed, and the trees that the workspace sits on from then on. */
+export type Installed = Pick<Workspace, "recipe" | "lowers">;
+
 export function bindingId(resource: string, threadKey: string): string {
   return `${resource} ${threadKey}`;
 }

@@ -3,6 +3,7 @@ import { turnTime } from "../actors/index.ts";
 import {
   type BindingContext,
   type BindingEvent,
+  type Installed,
   isAt,
   isNews,
   type Moved,
@@ -175,8 +176,8 @@ export const bindingSetup = setup({
       outcome: { ...context.outcome, advanceFailure: failureOf(event) },
     })),
     forgetInstall: assign(({ context }) => changed(context, { installed: null })),
-    recordInstall: assign(({ context }, lowers: string[]) =>
-      changed(context, { lowers, installed: present(context.workspace).recipe.lockfileHash }),
+    recordInstall: assign(({ context }, { recipe, lowers }: Installed) =>
+      changed(context, { recipe, lowers, installed: recipe.lockfileHash }),
     ),
     recordInstallFailure: assign(({ context, event }) => ({
       ...changed(context, { installed: null }),

@@ -3,6 +3,7 @@ import type {
   Attach,
   BindingContext,
   BindingEvent,
+  Installed,
   Move,
   Moved,
   Thread,
@@ -50,8 +51,7 @@ export const bindingSteps = {
   emptyLayer: step<Workspace, void>(untimed),
   checkOut: step<Move, Moved>(untimed),
   advance: step<Move, Moved | null>(untimed),
-  /** Answers the trees that the workspace sits on from now on. */
-  install: step<Workspace, string[]>(untimed),
+  install: step<Workspace, Installed>(untimed),
   restore: step<{ workspace: Workspace; salvageId: string }, void>(untimed),
   stopSandbox: step<Rest, News & { decision: StopDecision }>(minutes(1)),
   awaitTurn: step<void, void>({ concurrency: 1 }),

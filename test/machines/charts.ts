@@ -130,7 +130,7 @@ const binding = {
     return {
       checkOut: outputs(moved),
       advance: outputs(moved, null),
-      install: outputs(["c2"]),
+      install: outputs({ recipe: planAt("c2"), lowers: ["c2"] }),
       stopSandbox: outputs(
         ...["stop", "stay", "linger"].map((decision) => ({ ...news, decision })),
       ),

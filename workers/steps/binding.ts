@@ -5,7 +5,7 @@ import type { Fleet } from "./fleet.ts";
 import type { HandlersOf } from "./handlers-of.ts";
 
 export function bindingHandlers(
-  { workspaces, dependencies }: Runner,
+  { workspaces, dependencies, recipes }: Runner,
   fleet: Promise<Fleet>,
 ): HandlersOf<typeof bindingSteps> {
   /** A step must not give a sandbox back the hosts that an admin has since taken away. */
@@ -26,7 +26,12 @@ export function bindingHandlers(
     emptyLayer: (workspace, job) => workspaces.emptyLayer(workspace, job),
     checkOut: async (move, job) => workspaces.checkOut(await within(move), job),
     advance: async (move, job) => workspaces.advance(await within(move), job),
-    install: async (workspace, job) => dependencies.reconcile(await current(workspace), job),
+    async install(recorded, job) {
+      const workspace = await current(recorded);
+      // If an earlier install failed, an admin may have mended its command since.
+      const recipe = await recipes.of(workspace.repository, workspace.sha);
+      return { recipe, lowers: await dependencies.reconcile({ ...workspace, recipe }, job) };
+    },
     restore: async ({ workspace, salvageId }, job) =>
       workspaces.restore(await current(workspace), salvageId, job),
     stopSandbox: async (rest) => (await fleet).bindings.lookout.stopSandbox(rest),
