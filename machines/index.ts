@@ -1,4 +1,4 @@
-import { binding } from "./binding.ts";
+import { binding } from "./binding/machine.ts";
 import { registry } from "./registry/machine.ts";
 import { resident } from "./resident/machine.ts";
 

@@ -1,7 +1,7 @@
 import { BerthError } from "../actors/index.ts";
-import { type BindingContext, bindingId, type Thread } from "../machines/binding-context.ts";
-import type { Caller } from "../machines/decide-attach.ts";
-import type { OwnBranch } from "../machines/decide-ref.ts";
+import { type BindingContext, bindingId, type Thread } from "../machines/binding/context.ts";
+import type { Caller } from "../machines/binding/decide-attach.ts";
+import type { OwnBranch } from "../machines/binding/decide-ref.ts";
 import { present } from "../machines/narrowing.ts";
 import type { Workspace } from "../machines/repository.ts";
 import { KeyedQueue } from "../storage/keyed-queue.ts";

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { readiness } from "../../machines/binding-context.ts";
+import { readiness } from "../../machines/binding/context.ts";
 import {
   checkEffect,
   decideOp,

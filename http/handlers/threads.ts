@@ -1,5 +1,5 @@
 import { toFailure } from "../../actors/error.ts";
-import { isNews, readiness } from "../../machines/binding-context.ts";
+import { isNews, readiness } from "../../machines/binding/context.ts";
 import { present } from "../../machines/narrowing.ts";
 import { sandboxUser } from "../../sandbox/index.ts";
 import {

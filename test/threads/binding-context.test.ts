@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { newBinding, readiness, reconfigured } from "#berth/machines/binding-context";
-import { removalOf } from "#berth/machines/binding-steps";
+import { newBinding, readiness, reconfigured } from "#berth/machines/binding/context";
+import { removalOf } from "#berth/machines/binding/steps";
 
 test("an attach that renews a workspace is not made to replace it by a later fence", () => {
   const context = {

@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { unbound } from "#berth/machines/decide-attach";
-import { decideFate } from "#berth/machines/decide-fate";
-import { decideRef, needsFetch, withPushed } from "#berth/machines/decide-ref";
-import { decideRemoval, untilSweep } from "#berth/machines/decide-removal";
-import { decideStop } from "#berth/machines/decide-stop";
+import { unbound } from "#berth/machines/binding/decide-attach";
+import { decideFate } from "#berth/machines/binding/decide-fate";
+import { decideRef, needsFetch, withPushed } from "#berth/machines/binding/decide-ref";
+import { decideRemoval, untilSweep } from "#berth/machines/binding/decide-removal";
+import { decideStop } from "#berth/machines/binding/decide-stop";
 
 const [minute, hour, day] = [60_000, 3_600_000, 86_400_000];
 const now = 100 * day;

@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { z } from "zod";
 import { BerthError, toFailure } from "../../actors/error.ts";
-import { holdsWork } from "../../machines/decide-removal.ts";
+import { holdsWork } from "../../machines/binding/decide-removal.ts";
 import type { Salvage, Workspace } from "../../machines/repository.ts";
 import { layerPaths } from "../../sandbox/layer.ts";
 import type { Checkout } from "./checkout.ts";

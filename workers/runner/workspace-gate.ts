@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BerthError, toFailure } from "../../actors/error.ts";
-import type { Activity } from "../../machines/decide-removal.ts";
+import type { Activity } from "../../machines/binding/decide-removal.ts";
 import type { Workspace } from "../../machines/repository.ts";
 import { isArchiveUseless } from "../../machines/resident/healing.ts";
 import type { Sandbox } from "../../sandbox/contract.ts";

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { readdir } from "node:fs/promises";
 import { BerthError, toFailure } from "../../actors/error.ts";
-import type { Move, Moved } from "../../machines/binding-context.ts";
-import type { Release } from "../../machines/binding-steps.ts";
-import { holdsWork, stillRunning } from "../../machines/decide-removal.ts";
+import type { Move, Moved } from "../../machines/binding/context.ts";
+import { holdsWork, stillRunning } from "../../machines/binding/decide-removal.ts";
+import type { Release } from "../../machines/binding/steps.ts";
 import { present } from "../../machines/narrowing.ts";
 import type { Salvage, Workspace } from "../../machines/repository.ts";
 import { layerPaths } from "../../sandbox/layer.ts";

@@ -1,4 +1,4 @@
-import type { bindingSteps } from "../../machines/binding-steps.ts";
+import type { bindingSteps } from "../../machines/binding/steps.ts";
 import type { Workspace } from "../../machines/repository.ts";
 import type { Runner } from "../runner/index.ts";
 import type { Fleet } from "./fleet.ts";

@@ -1,5 +1,5 @@
 import { toFailure } from "../../actors/error.ts";
-import type { Thread } from "../../machines/binding-context.ts";
+import type { Thread } from "../../machines/binding/context.ts";
 import type { Repository, Workspace } from "../../machines/repository.ts";
 import { type BindingActors, type BindingView, isSettled } from "./binding-actors.ts";
 import type { Why } from "./occupant.ts";

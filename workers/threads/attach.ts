@@ -1,5 +1,5 @@
-import type { BindingContext } from "../../machines/binding-context.ts";
-import type { RefChoice } from "../../machines/decide-ref.ts";
+import type { BindingContext } from "../../machines/binding/context.ts";
+import type { RefChoice } from "../../machines/binding/decide-ref.ts";
 import { present } from "../../machines/narrowing.ts";
 import { checkedBinding, failureOf } from "./checks.ts";
 import { policyOf } from "./options.ts";

@@ -5,9 +5,9 @@ import {
   type BindingEvent,
   bindingId,
   type Thread,
-} from "../../machines/binding-context.ts";
-import type { Removal } from "../../machines/decide-removal.ts";
-import type { Urgency } from "../../machines/decide-stop.ts";
+} from "../../machines/binding/context.ts";
+import type { Removal } from "../../machines/binding/decide-removal.ts";
+import type { Urgency } from "../../machines/binding/decide-stop.ts";
 import type { Workspace } from "../../machines/repository.ts";
 import type { Slots } from "./slots.ts";
 

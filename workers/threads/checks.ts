@@ -1,6 +1,6 @@
 import { BerthError } from "../../actors/error.ts";
-import type { BindingContext, Thread } from "../../machines/binding-context.ts";
-import { type Caller, staleFence, unbound } from "../../machines/decide-attach.ts";
+import type { BindingContext, Thread } from "../../machines/binding/context.ts";
+import { type Caller, staleFence, unbound } from "../../machines/binding/decide-attach.ts";
 import { present } from "../../machines/narrowing.ts";
 import { missingWorkspace } from "./notice.ts";
 import type { Parts } from "./parts.ts";

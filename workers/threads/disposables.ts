@@ -1,4 +1,4 @@
-import { isAt, needsInstall, newWorkspace } from "../../machines/binding-context.ts";
+import { isAt, needsInstall, newWorkspace } from "../../machines/binding/context.ts";
 import type { Workspace } from "../../machines/repository.ts";
 import type { Admission } from "./admission.ts";
 import type { ThreadPorts } from "./options.ts";

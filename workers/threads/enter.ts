@@ -1,6 +1,6 @@
 import { toFailure } from "../../actors/error.ts";
-import { reconfigured, type Thread } from "../../machines/binding-context.ts";
-import type { Caller } from "../../machines/decide-attach.ts";
+import { reconfigured, type Thread } from "../../machines/binding/context.ts";
+import type { Caller } from "../../machines/binding/decide-attach.ts";
 import { present } from "../../machines/narrowing.ts";
 import type { Sandbox } from "../../sandbox/contract.ts";
 import { attachedBinding, checkedBinding, refuseIfStale } from "./checks.ts";

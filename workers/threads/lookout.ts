@@ -1,7 +1,7 @@
-import { reconfigured } from "../../machines/binding-context.ts";
-import type { Held, News, Rest } from "../../machines/binding-steps.ts";
-import type { Sighting } from "../../machines/decide-removal.ts";
-import { decideStop, type StopDecision } from "../../machines/decide-stop.ts";
+import { reconfigured } from "../../machines/binding/context.ts";
+import type { Sighting } from "../../machines/binding/decide-removal.ts";
+import { decideStop, type StopDecision } from "../../machines/binding/decide-stop.ts";
+import type { Held, News, Rest } from "../../machines/binding/steps.ts";
 import type { Workspace } from "../../machines/repository.ts";
 import { policyOf, type ThreadPorts } from "./options.ts";
 import type { Slots } from "./slots.ts";

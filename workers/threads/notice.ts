@@ -1,5 +1,5 @@
 import { BerthError } from "../../actors/error.ts";
-import { type BindingContext, type Eviction, isNews } from "../../machines/binding-context.ts";
+import { type BindingContext, type Eviction, isNews } from "../../machines/binding/context.ts";
 import { notAttached } from "../runner/workspace-gate.ts";
 
 const causes: Record<Eviction["reason"], string> = {

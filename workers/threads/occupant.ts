@@ -1,6 +1,6 @@
 import { BerthError } from "../../actors/error.ts";
-import type { Thread } from "../../machines/binding-context.ts";
-import type { Run } from "../../machines/decide-removal.ts";
+import type { Thread } from "../../machines/binding/context.ts";
+import type { Run } from "../../machines/binding/decide-removal.ts";
 
 export type Why = "attach" | "command" | "file" | "op" | "run";
 

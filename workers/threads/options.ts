@@ -1,5 +1,5 @@
 import type { Clock } from "../../actors/ports.ts";
-import type { Policy } from "../../machines/decide-removal.ts";
+import type { Policy } from "../../machines/binding/decide-removal.ts";
 import type { Repository } from "../../machines/repository.ts";
 import type { Residents } from "../residents/residents.ts";
 import type { Runner } from "../runner/index.ts";

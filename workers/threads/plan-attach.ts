@@ -4,15 +4,20 @@ import {
   type BindingContext,
   isNews,
   type Thread,
-} from "../../machines/binding-context.ts";
+} from "../../machines/binding/context.ts";
 import {
   type AttachDecision,
   type AttachRequest,
   type Bound,
   decideAttach,
   unbound,
-} from "../../machines/decide-attach.ts";
-import { type Branches, decideRef, needsFetch, type RefChoice } from "../../machines/decide-ref.ts";
+} from "../../machines/binding/decide-attach.ts";
+import {
+  type Branches,
+  decideRef,
+  needsFetch,
+  type RefChoice,
+} from "../../machines/binding/decide-ref.ts";
 import { present } from "../../machines/narrowing.ts";
 import type { Tip } from "../../machines/repository.ts";
 import { noticeOf } from "./notice.ts";

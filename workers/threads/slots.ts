@@ -1,5 +1,5 @@
 import type { Clock } from "../../actors/ports.ts";
-import type { BindingContext, Thread } from "../../machines/binding-context.ts";
+import type { BindingContext, Thread } from "../../machines/binding/context.ts";
 import {
   holderOf,
   newOccupant,

@@ -1,4 +1,4 @@
-import type { Thread } from "../../../machines/binding-context.ts";
+import type { Thread } from "../../../machines/binding/context.ts";
 import { isSettled } from "../binding-actors.ts";
 import { Disposables } from "../disposables.ts";
 import type { Parts } from "../parts.ts";

@@ -1,6 +1,10 @@
-import type { BindingContext, Thread } from "../../../machines/binding-context.ts";
-import type { Held } from "../../../machines/binding-steps.ts";
-import { decideRemoval, type Removal, seenInUse } from "../../../machines/decide-removal.ts";
+import type { BindingContext, Thread } from "../../../machines/binding/context.ts";
+import {
+  decideRemoval,
+  type Removal,
+  seenInUse,
+} from "../../../machines/binding/decide-removal.ts";
+import type { Held } from "../../../machines/binding/steps.ts";
 import { isSettled } from "../binding-actors.ts";
 import type { Parts } from "../parts.ts";
 

@@ -1,4 +1,4 @@
-import { decideFate, type Fate } from "../../../machines/decide-fate.ts";
+import { decideFate, type Fate } from "../../../machines/binding/decide-fate.ts";
 import type { Parts } from "../parts.ts";
 import { type Holder, holders, objection, propose, row, type UpkeepRow } from "./holders.ts";
 

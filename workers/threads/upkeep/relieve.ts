@@ -1,5 +1,5 @@
-import type { Thread } from "../../../machines/binding-context.ts";
-import { idleFor } from "../../../machines/decide-removal.ts";
+import type { Thread } from "../../../machines/binding/context.ts";
+import { idleFor } from "../../../machines/binding/decide-removal.ts";
 import type { Parts } from "../parts.ts";
 import { holders, objection, propose, type UpkeepRow } from "./holders.ts";
 

@@ -1,5 +1,5 @@
 import { BerthError } from "#berth/actors/error";
-import { holdsWork, stillRunning } from "#berth/machines/decide-removal";
+import { holdsWork, stillRunning } from "#berth/machines/binding/decide-removal";
 import { Disposables } from "#berth/workers/threads/disposables";
 import { recipeAt } from "./forge.ts";
 

@@ -1,4 +1,4 @@
-import type { Failure } from "../actors/error.ts";
+import type { Failure } from "../../actors/error.ts";
 
 /** How long a thread may leave things unused. */
 export interface Policy {

@@ -1,4 +1,6 @@
-import { step, turnTime } from "../actors/index.ts";
+import { step, turnTime } from "../../actors/index.ts";
+import { present } from "../narrowing.ts";
+import { type Salvage, untimed, type Workspace } from "../repository.ts";
 import type {
   Attach,
   BindingContext,
@@ -7,7 +9,7 @@ import type {
   Move,
   Moved,
   Thread,
-} from "./binding-context.ts";
+} from "./context.ts";
 import { type AttachDecision, decideAttach } from "./decide-attach.ts";
 import {
   decideRemoval,
@@ -18,8 +20,6 @@ import {
   type Verdict,
 } from "./decide-removal.ts";
 import type { StopDecision, Urgency } from "./decide-stop.ts";
-import { present } from "./narrowing.ts";
-import { type Salvage, untimed, type Workspace } from "./repository.ts";
 
 export interface Held extends Thread {
   workspace: Workspace;

@@ -1,8 +1,8 @@
-import { attached, onAttach } from "./binding-attached.ts";
-import { creating, updating } from "./binding-attaching.ts";
-import { newBinding } from "./binding-context.ts";
-import { bindingSetup } from "./binding-setup.ts";
-import { inputs } from "./binding-steps.ts";
+import { attached, onAttach } from "./attached.ts";
+import { creating, updating } from "./attaching.ts";
+import { newBinding } from "./context.ts";
+import { bindingSetup } from "./setup.ts";
+import { inputs } from "./steps.ts";
 
 /**
  * A thread's tie to a resident, a ref and a workspace. It takes one attach, detach or eviction at a

@@ -1,5 +1,5 @@
-import { bindingSetup } from "./binding-setup.ts";
-import { inputs } from "./binding-steps.ts";
+import { bindingSetup } from "./setup.ts";
+import { inputs } from "./steps.ts";
 
 export const onAttach = { guard: "isAsFound", target: "deciding", actions: "beginCall" } as const;
 

@@ -1,9 +1,9 @@
-import type { Failure } from "../actors/error.ts";
+import type { Failure } from "../../actors/error.ts";
+import type { Recipe, Repository, Salvage, Snapshot, Tip, Workspace } from "../repository.ts";
 import { type AttachRequest, type Bound, unbound } from "./decide-attach.ts";
 import type { OwnBranch, RefChoice } from "./decide-ref.ts";
 import type { Policy, Removal, Sighting, Tenancy } from "./decide-removal.ts";
 import type { Urgency } from "./decide-stop.ts";
-import type { Recipe, Repository, Salvage, Snapshot, Tip, Workspace } from "./repository.ts";
 
 export interface Thread {
   resource: string;

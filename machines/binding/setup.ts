@@ -1,5 +1,7 @@
 import { assertEvent, assign, setup } from "xstate";
-import { turnTime } from "../actors/index.ts";
+import { turnTime } from "../../actors/index.ts";
+import { failureOf, present } from "../narrowing.ts";
+import type { Salvage, Workspace } from "../repository.ts";
 import {
   type BindingContext,
   type BindingEvent,
@@ -11,15 +13,7 @@ import {
   newBinding,
   newWorkspace,
   type Thread,
-} from "./binding-context.ts";
-import {
-  attachOf,
-  bindingSteps,
-  decisionOf,
-  type News,
-  removalOf,
-  verdictOf,
-} from "./binding-steps.ts";
+} from "./context.ts";
 import { withPushed } from "./decide-ref.ts";
 import {
   holdsWork,
@@ -31,8 +25,7 @@ import {
   untilSweep,
 } from "./decide-removal.ts";
 import type { StopDecision } from "./decide-stop.ts";
-import { failureOf, present } from "./narrowing.ts";
-import type { Salvage, Workspace } from "./repository.ts";
+import { attachOf, bindingSteps, decisionOf, type News, removalOf, verdictOf } from "./steps.ts";
 
 /** The shortest TTL that a repository can have, so that a sleeping binding never misses a new one. */
 const longestSleepMs = 24 * 60 * 60_000;

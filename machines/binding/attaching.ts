@@ -1,5 +1,5 @@
-import { bindingSetup } from "./binding-setup.ts";
-import { inputs } from "./binding-steps.ts";
+import { bindingSetup } from "./setup.ts";
+import { inputs } from "./steps.ts";
 
 const discard = { target: "#binding.discarding", actions: "recordFailure" } as const;
 const stayAttached = { target: "#binding.attached", actions: "recordFailure" } as const;

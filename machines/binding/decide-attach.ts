@@ -1,7 +1,7 @@
-import type { Failure } from "../actors/error.ts";
+import type { Failure } from "../../actors/error.ts";
+import type { Workspace } from "../repository.ts";
 import type { OwnBranch, RefMove } from "./decide-ref.ts";
 import type { Run } from "./decide-removal.ts";
-import type { Workspace } from "./repository.ts";
 
 export interface Caller {
   runId?: string;
