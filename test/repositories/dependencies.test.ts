@@ -75,6 +75,7 @@ test("a ref with other dependencies gets them, and the others keep theirs", asyn
 
   await expect(broken.attach({ refHint: "broken" })).rejects.toMatchObject({
     code: "install-failed",
+    message: expect.stringContaining("with --install"),
   });
   expect((await berth.client.residents({})).residents).toContainEqual(
     expect.objectContaining({ resource, threads: 2 }),

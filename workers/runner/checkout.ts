@@ -130,12 +130,11 @@ export class Checkout {
     for (const { what, script, env } of prepareInstall(recipe)) {
       await this.run("install", what, script, { ...variables, ...env });
     }
-    if (commands.install)
-      await this.run("install", `\`${commands.install}\``, commands.install, variables);
+    if (commands.install) await this.#runCommand("install", commands.install, variables);
   }
 
   async build({ commands }: Recipe): Promise<void> {
-    if (commands.build) await this.run("build", `\`${commands.build}\``, commands.build);
+    if (commands.build) await this.#runCommand("build", commands.build);
   }
 
   /** A path in the sandbox that is this job's alone, so that nothing of the thread's is in the way. */
@@ -182,6 +181,16 @@ export class Checkout {
     );
     if (result.exitCode !== 0) throw failure(step, what, result);
     return result.stdout;
+  }
+
+  /** Runs one of the repository's commands. A detected one may be the wrong guess. */
+  async #runCommand(step: string, command: string, env?: Record<string, string>): Promise<void> {
+    await this.run(step, `\`${command}\``, command, env).catch((error) => {
+      const { code, message } = toFailure(error);
+      if (code !== `${step}-failed` || step in this.#repository.commands) throw error;
+      const advice = `Berth detected this command. An admin can give another, or '' for none, with --${step}.`;
+      throw new BerthError(code, `${message}\n${advice}`);
+    });
   }
 
   #mover(isLenient: boolean): Omit<Mover, "task"> {
