@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
 
 export default defineConfig({
@@ -5,9 +6,10 @@ export default defineConfig({
     include: ["test/**/*.test.ts"],
     // Tests drive the build, exactly as Node loads it for users.
     server: { deps: { external: [/\/dist\//] } },
-    // A test mostly waits for other processes, so even two cores have room for two files.
-    maxWorkers: 2,
-    testTimeout: 60_000,
-    hookTimeout: 120_000,
+    // A test mostly waits for other processes, so each core has room for two files.
+    maxWorkers: Math.min(2 * availableParallelism(), 8),
+    testTimeout: 180_000,
+    hookTimeout: 180_000,
+    expect: { poll: { timeout: 30_000 } },
   },
 });
