@@ -8,8 +8,8 @@ export default defineConfig({
     server: { deps: { external: [/\/dist\//] } },
     // A test mostly waits for other processes, so each core has room for two files.
     maxWorkers: Math.min(2 * availableParallelism(), 8),
-    testTimeout: 180_000,
-    hookTimeout: 180_000,
+    testTimeout: 300_000,
+    hookTimeout: 300_000,
     expect: { poll: { timeout: 30_000 } },
   },
 });

@@ -35,7 +35,7 @@ test("an actor that keeps running away does not hold up the messages of others",
   await actors.waitFor(at("counter", "other"), ({ context }) => context.count === 1);
 
   const parked = () => actors.parked({ limit: 1000 });
-  await expect.poll(parked, { timeout: 30_000 }).toHaveLength(600);
+  await expect.poll(parked).toHaveLength(600);
   await actors.discard((await parked())[0].key);
   expect(await parked()).toHaveLength(599);
 });

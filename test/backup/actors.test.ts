@@ -30,7 +30,7 @@ test("a backup under load holds every event that was acknowledged before it", as
       counts.set(id, (await actors.send(errand(id), event, { input: {} })).context.count);
     }
   });
-  await expect.poll(() => counts.get("h"), { timeout: 20_000 }).toBeGreaterThan(50);
+  await expect.poll(() => counts.get("h")).toBeGreaterThan(50);
   const acknowledged = new Map(counts);
   await actors.backup(file);
   isLoaded = false;

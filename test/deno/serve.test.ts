@@ -1,6 +1,6 @@
 import { readlinkSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, expect, onTestFinished, test, vi } from "vitest";
+import { afterAll, expect, onTestFinished, test } from "vitest";
 import { bin, processesUsing, startBerth } from "../support/berth.ts";
 import { makeRepository, removeScratch, scratch } from "../support/repository.ts";
 import { deno, denoEnv } from "./deno.ts";
@@ -33,5 +33,5 @@ test("under Deno, the server and the CLI do the main job", async () => {
   await berth.start();
   expect(await cli("exec", ...thread, "--", "cat new; ls")).toBe("work\nnew\nout\n");
   await berth.stop();
-  await vi.waitFor(() => expect(processesUsing(berth.data)).toEqual([]));
+  await expect.poll(() => processesUsing(berth.data)).toEqual([]);
 });

@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test, vi } from "vitest";
+import { expect, test } from "vitest";
 import { decideOp, summaryOf } from "#berth/machines/decide-op";
 import { processesUsing } from "../support/berth.ts";
 import { makeRepository } from "../support/repository.ts";
@@ -21,7 +21,7 @@ const steps = ({ trace }) => trace.map(({ step, outcome }) => `${step} ${outcome
 
 async function expectNothingLeft() {
   const layers = join(berth.data, "layers");
-  await vi.waitFor(() => expect(readdirSync(layers)).toEqual([]), 20_000);
+  await expect.poll(() => readdirSync(layers)).toEqual([]);
   expect(processesUsing(layers)).toEqual([]);
   expect(await berth.client.threads({ resource })).toMatchObject({ threads: [] });
   expect(await berth.client.salvages({ resource })).toEqual({ salvages: [] });

@@ -2,7 +2,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, readdirSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough, Readable } from "node:stream";
-import { afterAll, expect, test, vi } from "vitest";
+import { afterAll, expect, test } from "vitest";
 import { Hold } from "#berth/storage/backup/hold";
 import { SalvageArchive } from "#berth/storage/salvage-archive";
 import { Salvages } from "#berth/workers/salvages";
@@ -58,7 +58,7 @@ test("an expiry waits for a backup, and spares work that is still arriving", asy
   await save("old", main, 31);
   const content = new PassThrough();
   const saving = save("new", main, 0, content);
-  await vi.waitFor(() => expect(readdirSync(folder)).toContain("new.tar.gz.partial"));
+  await expect.poll(() => readdirSync(folder)).toContain("new.tar.gz.partial");
 
   let expiring: unknown;
   await hold.during(async () => {

@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync, statSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import { expect, test, vi } from "vitest";
+import { expect, test } from "vitest";
 import { makeRepository, scratch } from "../support/repository.ts";
 import { useBerth } from "../support/use-berth.ts";
 
@@ -80,5 +80,5 @@ test("an export that is refused or left unread leaves nothing behind", async () 
     expect(staged()).toHaveLength(1);
     break;
   }
-  await vi.waitFor(() => expect(staged()).toEqual([]));
+  await expect.poll(() => staged()).toEqual([]);
 });

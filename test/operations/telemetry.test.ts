@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test, vi } from "vitest";
+import { expect, test } from "vitest";
 import { entryOf } from "#berth/storage/data-layout";
 import { hideSecrets } from "#berth/workers/secrets";
 import { newSpan, timed } from "#berth/workers/telemetry/span";
@@ -56,7 +56,7 @@ test("a provision and a refresh that a crash cut in two are read back, without s
   await berth.client.refresh({ resource });
   await until(async () => (await traces()).filter((trace) => builds(trace).length > 0).length > 1);
   // Nothing waits for the file, so this does.
-  await vi.waitFor(() => expect(stored()).toMatch(/"step":"runBuild"[^}]*"running"/));
+  await expect.poll(() => stored()).toMatch(/"step":"runBuild"[^}]*"running"/);
   await berth.kill();
   await berth.start();
   await until(async () => (await traces())[0].outcome !== "running");
@@ -93,7 +93,7 @@ test("a provision and a refresh that a crash cut in two are read back, without s
   expect(berth.log() + stored()).not.toContain(tokens.drain);
 
   await berth.client.offboard({ resource });
-  await vi.waitFor(() => expect(readdirSync(join(berth.data, "traces"))).toEqual([]));
+  await expect.poll(() => readdirSync(join(berth.data, "traces"))).toEqual([]);
   expect((await berth.call("/metrics")).body).not.toContain(resource);
 });
 

@@ -22,7 +22,6 @@ test.for([
   ["bun", "bun@1.2.20", "bun.lock", "bun install"],
 ])(
   "%s (%s) installs from packageManager alone, and from its lockfile alone",
-  { timeout: 240_000 },
   async ([name, packageManager, lockfile, lock]) => {
     const declared = makeRepository({
       ...ignored,
@@ -80,7 +79,7 @@ test("a ref with other dependencies gets them, and the others keep theirs", asyn
   expect((await berth.client.residents({})).residents).toContainEqual(
     expect.objectContaining({ resource, threads: 2 }),
   );
-}, 120_000);
+});
 
 test("a branch gets its own members, programs and generated files", async () => {
   const member = (name: string) => ({
@@ -105,7 +104,7 @@ test("a branch gets its own members, programs and generated files", async () => 
     "two\ntwo\nnew\ntwo",
   );
   expect(await thread.detach()).not.toHaveProperty("salvaged");
-}, 120_000);
+});
 
 test("a manifest with a byte order mark and no dependencies needs no install", async () => {
   const text = `\uFEFF${manifest({ scripts: { test: "true" } }).replaceAll("\n", "\r\n")}`;

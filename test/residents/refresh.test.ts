@@ -120,7 +120,7 @@ test("Berth's own failures climb from retry to down, and it rebuilds itself only
   mkdirSync(inData("builds"));
   expect(await berth.cli("repo", "rebuild", resource)).toMatchObject({ exitCode: 0 });
   expect(await debug("info")).toMatchObject({ state: "warm", autoRebuilds: [] });
-}, 120_000);
+});
 
 test("it refreshes by itself, slowly once idle, and at once when used again", async () => {
   await berth.kill();

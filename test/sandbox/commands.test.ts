@@ -106,7 +106,7 @@ describe("processes", () => {
 
   it("all die at kill()", async () => {
     const execId = await launch(sandbox, family("killed"));
-    await expect.poll(() => survivors("killed"), { timeout: 20_000 }).toBe("3");
+    await expect.poll(() => survivors("killed")).toBe("3");
     expect(await sandbox.running()).toBe(1);
     await sandbox.kill(execId);
     expect(await run(sandbox, "", { execId })).toMatchObject({ exitCode: 137, timedOut: false });

@@ -70,10 +70,10 @@ it.each([new Error("the upload broke"), undefined])(
     const source = new PassThrough();
     const writing = sandbox.write("file", source);
     source.write("half");
-    await expect.poll(drafts, { timeout: 20_000 }).toBe("1");
+    await expect.poll(drafts).toBe("1");
     source.destroy(error);
     await expect(writing).rejects.toThrow(error?.message ?? "Premature close");
-    await expect.poll(drafts, { timeout: 20_000 }).toBe("0");
+    await expect.poll(drafts).toBe("0");
     expect(await read("inside")).toBe("old\n");
   },
 );

@@ -87,11 +87,11 @@ describe("a layer", () => {
     const sandbox = await host.sandboxes.wake({ layer });
     const isSuspended = () => processesIn(host.top).some(isStopped);
     await output(sandbox, "(sleep 0.7; touch late) &");
-    await expect.poll(isSuspended, { timeout: 20_000 }).toBe(true);
+    await expect.poll(isSuspended).toBe(true);
     const before = Date.now();
     expect(Number(await output(sandbox, "rm late; date +%s%3N"))).toBeGreaterThan(before - 50);
 
-    await expect.poll(isSuspended, { timeout: 20_000 }).toBe(true);
+    await expect.poll(isSuspended).toBe(true);
     await host.sandboxes.close();
     host.sandboxes = await openSandboxes({ folder: host.folder });
     expect(await (await host.sandboxes.find(layer))?.running()).toBe(0);
@@ -174,7 +174,7 @@ describe("the next generation", () => {
     const specs = JSON.stringify([newPath(), newPath(), newPath()].map((layer) => ({ layer })));
     const server = startServer(folder, `${specs}.map((spec) => sandboxes.wake(spec));`);
     const booting = () => processesIn(folder).length;
-    await expect.poll(booting, { interval: 1, timeout: 20_000 }).toBeGreaterThan(0);
+    await expect.poll(booting, { interval: 1 }).toBeGreaterThan(0);
     server.kill("SIGKILL");
     await once(server, "exit");
     expect(await stopAllSandboxes({ folder })).toBeGreaterThan(0);

@@ -34,7 +34,7 @@ describe("a sandbox with limits", () => {
     await sandbox.kill(bystander);
 
     await output(sandbox, `(sleep 0.3; ${hog}) &`);
-    await expect.poll(() => host.sandboxes.isQuiet(layer), { timeout: 20_000 }).toBe(true);
+    await expect.poll(() => host.sandboxes.isQuiet(layer)).toBe(true);
     expect(await run(sandbox, "cat work")).toMatchObject({
       stdout: "kept\n",
       stderr: expect.stringMatching(/background process was killed.*sandboxMemoryMb/),
@@ -82,7 +82,7 @@ describe("a sandbox with limits", () => {
     expect((await host.sandboxes.audit()).filter((line) => line.includes("sandbox"))).toEqual([]);
 
     for (const pid of processesIn(host.top)) kill(pid);
-    await expect.poll(() => host.sandboxes.isRunning(layer), { timeout: 20_000 }).toBe(false);
+    await expect.poll(() => host.sandboxes.isRunning(layer)).toBe(false);
     fs.mkdirSync(join(running, "stray"));
     expect(await host.sandboxes.audit()).toEqual(
       expect.arrayContaining([expect.stringContaining("dead"), expect.stringContaining("stray")]),

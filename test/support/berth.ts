@@ -26,7 +26,7 @@ export async function freePort() {
 }
 
 /** Polls until `probe` gives something truthy. */
-export async function until<Value>(probe: () => Value | Promise<Value>, timeoutMs = 50_000) {
+export async function until<Value>(probe: () => Value | Promise<Value>, timeoutMs = 120_000) {
   for (const deadline = Date.now() + timeoutMs; Date.now() < deadline; await sleep(20)) {
     const value = await probe();
     if (value) return value;

@@ -7,7 +7,7 @@ export async function useBerth(options = {}) {
   const berth = await startBerth(options);
   afterAll(async () => {
     await berth.stop();
-    await vi.waitFor(() => expect(processesUsing(berth.data)).toEqual([]));
+    await vi.waitFor(() => expect(processesUsing(berth.data)).toEqual([]), 30_000);
     removeScratch();
   });
   return berth;

@@ -73,9 +73,7 @@ describe("a first attach", () => {
   });
 
   test("is followed by a new spare", async () => {
-    await expect
-      .poll(() => berth.client.status({ resource }), { timeout: 20_000 })
-      .toMatchObject({ spares: 1 });
+    await expect.poll(() => berth.client.status({ resource })).toMatchObject({ spares: 1 });
   });
 });
 

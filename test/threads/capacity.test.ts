@@ -17,7 +17,7 @@ const holders = async () =>
   Object.fromEntries((await debug("workload")).slots.map(({ threadKey, why }) => [threadKey, why]));
 const rowOf = async ({ threadKey }) =>
   (await debug("threads")).threads.find((row) => row.threadKey === threadKey);
-const soon = (probe) => expect.poll(probe, { timeout: 30_000 });
+const soon = (probe) => expect.poll(probe);
 
 test("threads that do nothing lock nobody out, and the idlest sandbox makes way", async () => {
   await ann.attach();

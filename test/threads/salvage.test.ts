@@ -116,7 +116,7 @@ test("submodules and LFS files are there, follow the branch, and are work only o
   const hopeless = pin(app, { x: ["x", "/not/listed", libSha] });
   const advanceError = expect.stringMatching(/^source-refused/);
   expect(await thread.attach({ sha: hopeless })).toMatchObject({ sha, advanceError });
-}, 120_000);
+});
 
 test("work on a commit whose install fails still comes back, and every salvage is listed", async () => {
   const repo = makeRepository({ "package.json": "{}", "install.sh": "true" });

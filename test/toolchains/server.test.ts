@@ -57,7 +57,7 @@ it("installs Python, Cargo and Go in one repository, from the host's private reg
 
   expect(await thread.detach()).not.toHaveProperty("salvaged");
   expect((await berth.client.salvages({ resource: thread.resource })).salvages).toEqual([]);
-}, 180_000);
+});
 
 it("installs with pip, into an environment that the snapshot holds", async () => {
   const repository = makeRepository({ "requirements.txt": "answer==1.0\r\n" });
@@ -65,7 +65,7 @@ it("installs with pip, into an environment that the snapshot holds", async () =>
   expect(
     await thread.sh("python -c 'import answer; print(answer.value)'; git status -s --ignored"),
   ).toBe("42");
-}, 180_000);
+});
 
 it("keeps a thread on its image when the file is replaced, and salvages there", async () => {
   const file = join(scratch(), "image.tar");
@@ -89,4 +89,4 @@ it("keeps a thread on its image when the file is replaced, and salvages there", 
   expect(await thread.detach()).toMatchObject({
     leftBehind: { uncommittedChanges: 1, unpushedCommits: 1 },
   });
-}, 180_000);
+});
