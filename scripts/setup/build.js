@@ -44,13 +44,12 @@ async function compile() {
   const emitted = new Set(
     Array.from(stdout.matchAll(emittedLine), ([, path = ""]) => realpathSync(path)),
   );
-  for (const program of jsonOf("package.json").guestPrograms ?? []) {
-    emitted.add(await bundle(program));
+  const { guestPrograms } = jsonOf("package.json");
+  if (guestPrograms) {
+    for (const program of guestPrograms) emitted.add(await bundle(program));
+    const snapshots = await import(pathToFileURL(join(dist, "sandbox/agent-snapshot.js")).href);
+    emitted.add(snapshots.makeAgentSnapshot());
   }
-  const { makeAgentSnapshot } = await import(
-    pathToFileURL(join(dist, "sandbox/agent-snapshot.js")).href
-  );
-  emitted.add(makeAgentSnapshot());
   for (const file of outputFiles()) if (!emitted.has(file)) rmSync(file);
   chmodSync(join(root, jsonOf("package.json").bin.berth), 0o755);
 }

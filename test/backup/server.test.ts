@@ -57,7 +57,7 @@ test("a live backup restores elsewhere with all work, though a detach and an off
   await expect(berth.client.backup({ file })).rejects.toMatchObject({ code: "backup-running" });
   expect(await leaving.detach()).toMatchObject({ released: true });
   const offboarding = berth.client.offboard({ resource });
-  await berth.client.wait({ machine: "resident", id: resource, state: "removing" });
+  await berth.client.wait({ machine: "resident", id: resource, state: "leaving.removing" });
   expect(fs.existsSync(file)).toBe(false);
   fs.rmSync(gate);
   expect(await backingUp).toMatchObject({ exitCode: 0, stderr: "" });

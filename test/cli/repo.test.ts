@@ -46,7 +46,7 @@ test("onboarding shows each step and its output, then the result", async () => {
   expect(stdout).toContain(`repo:local/steps is warm at next (${sha.slice(0, 10)})`);
   expect(exitCode).toBe(0);
 
-  expect((await repo(["list"])).stdout).toMatch(/^repo:local\/steps +warm +next /m);
+  expect((await repo(["list"])).stdout).toMatch(/^repo:local\/steps +warm +1 +next /m);
   expect((await repo(["status", "steps"])).stdout).toMatch(/^test +true$/m);
   expect((await repo(["offboard", "steps", "--dry-run"])).stdout).toMatch(/would remove +mirror/);
   expect(await listed()).toContain("repo:local/steps");
