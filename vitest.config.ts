@@ -1,9 +1,24 @@
 import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
 
+/** Other people's programs, another runtime, and crashes: `npm run test:long`. */
+const long = [
+  "test/repositories/dependencies.test.ts",
+  "test/toolchains/{server,roots,registry-settings}.test.ts",
+  "test/forges/{gitea,settings}.test.ts",
+  "test/deno/*.test.ts",
+  "test/chaos/*.test.ts",
+  "test/simulator/*.test.ts",
+  "test/threads/restart.test.ts",
+  "test/cli/server.test.ts",
+];
+
 export default defineConfig({
   test: {
-    include: ["test/**/*.test.ts"],
+    projects: [
+      { extends: true, test: { name: "main", include: ["test/**/*.test.ts"], exclude: long } },
+      { extends: true, test: { name: "long", include: long } },
+    ],
     // Tests drive the build, exactly as Node loads it for users.
     server: { deps: { external: [/\/dist\//] } },
     // A test mostly waits for other processes, so each core has room for two files.

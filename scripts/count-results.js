@@ -1,10 +1,13 @@
-// The last line of .ci/run: `node scripts/count-results.js <vitest's JSON> [failed check...]`.
-import { readFileSync } from "node:fs";
+// The last line of .ci/run: `node scripts/count-results.js <folder of vitest's JSON> [failed check...]`.
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 
-const [reportFile = "", ...failedChecks] = process.argv.slice(2);
+const [reports = "", ...failedChecks] = process.argv.slice(2);
 
-/** @type {{ testResults?: { status: string, assertionResults: { status: string }[] }[] }} */
-const { testResults: files = [] } = JSON.parse(readFileSync(reportFile, "utf8") || "{}");
+/** @type {{ status: string, assertionResults: { status: string }[] }[]} */
+const files = readdirSync(reports).flatMap(
+  (name) => JSON.parse(readFileSync(join(reports, name), "utf8")).testResults,
+);
 const tests = files.flatMap((file) => file.assertionResults);
 const passed = tests.filter(({ status }) => status === "passed").length;
 
@@ -15,7 +18,7 @@ const brokenFiles = files.filter(
 );
 const failedTests = tests.length - passed + brokenFiles.length;
 const failed =
-  failedTests + failedChecks.filter((check) => check !== "test" || !failedTests).length;
+  failedTests + failedChecks.filter((check) => !check.startsWith("test") || !failedTests).length;
 
 console.log(`${passed} passed, ${failed} failed`);
 process.exitCode = failed > 0 ? 1 : 0;

@@ -6,7 +6,7 @@ import { installSystemPackages } from "./system-packages.js";
 /** Where the tests find it. Berth itself never looks here. */
 export const giteaProgram = join(root, ".tools/test-gitea/gitea");
 
-/** The real forge that the tests run, and the client for its SSH. Only `npm test` asks for it. */
+/** The real forge that the tests run, and the client for its SSH. Only `test:long` asks for it. */
 export function installTestGitea() {
   if (outputOf(["ssh", "-V"]) === undefined) installSystemPackages({ ssh: ["openssh-client"] });
   if (existsSync(giteaProgram)) return;

@@ -16,7 +16,7 @@ const debianPackages = [
   ...["pytest", "attr", "iniconfig", "packaging", "pluggy"].map((name) => `python3-${name}`),
 ];
 
-/** The real tools that the tests of Python, Cargo, Go and images run. Only `npm test` asks for it. */
+/** The real tools that the tests of Python, Cargo, Go and images run. Only `test:long` asks for it. */
 export function installTestToolchains() {
   mkdirSync(join(root, ".tools"), { recursive: true });
   installSystemPackages({ cc: ["gcc", "libc6-dev"] });

@@ -8,6 +8,8 @@ import { copyOfLargeFolder, storedCounters } from "./actors/large-folder.ts";
 import { activeActors, warmUpMs } from "./actors/load.ts";
 import { type Options, percentile, type Row, timed } from "./measure.ts";
 
+const rounds = 3;
+
 /** Fall due evenly over the measured time of each load. */
 const timersPerLoad = 1000;
 /** The time allowed for setting them. */
@@ -23,13 +25,19 @@ export async function run(defer, { seconds }: Options): Promise<Row[]> {
   const small = await start(defer);
   const ids = Array.from({ length: activeActors }, (_, n) => few(n));
   await createCounters(small.berth, ids);
-  const base = await loadWithTimers(small.berth, seconds, few);
-  await checkCounters(small.berth, { actors: activeActors, events: base.acknowledged });
-  await small.berth.stop();
-
   const large = await start(defer, data);
-  const onFew = await loadWithTimers(large.berth, seconds, few);
-  const onAll = await loadWithTimers(large.berth, seconds, spread);
+
+  // In turns, since a shared host's speed drifts by more than the target allows.
+  const loads = { base: [], onFew: [], onAll: [] };
+  for (let round = 0; round < rounds; round++) {
+    loads.base.push(await loadWithTimers(small.berth, seconds, few));
+    loads.onFew.push(await loadWithTimers(large.berth, seconds, few));
+    // Each round goes on to counters that no earlier one has brought into memory.
+    const from = round * Math.floor(storedCounters / rounds);
+    loads.onAll.push(await loadWithTimers(large.berth, seconds, (n) => spread(from + n)));
+  }
+  const [base, onFew, onAll] = Object.values(loads).map(summarize);
+  await checkCounters(small.berth, { actors: activeActors, events: base.acknowledged });
   const events = onFew.acknowledged + onAll.acknowledged;
   await checkCounters(large.berth, { actors: storedCounters, events });
 
@@ -53,6 +61,16 @@ export async function run(defer, { seconds }: Options): Promise<Row[]> {
     { name: "scale-events-256", ...rate, ...versus("perSecond", onFew) },
     { name: "scale-timers-p99", unit: "ms", ...versus("lateMs"), target: { under: 50 } },
   ];
+}
+
+function summarize(loads) {
+  const all = (figure: string) => loads.map((load) => load[figure]);
+  return {
+    acknowledged: all("acknowledged").reduce((sum, count) => sum + count),
+    perSecond: percentile(all("perSecond"), 0.5),
+    lateMs: percentile(all("lateMs"), 0.5),
+    peakMb: Math.max(...all("peakMb")),
+  };
 }
 
 async function start(defer, data?: string) {

@@ -95,8 +95,10 @@ describe("CI's last line", () => {
     ["2 passed, 1 failed", 1, [good], ["lint"]],
     ["0 passed, 1 failed", 1, undefined, ["test"]],
   ])("is %s (case %#)", (line, status, testResults, failedChecks) => {
-    write("results.json", testResults ? { testResults } : "");
-    const result = node(resolve("scripts/count-results.js"), "results.json", ...failedChecks);
+    for (const [index, one] of (testResults ?? []).entries()) {
+      write(`${index}.json`, { testResults: [one] });
+    }
+    const result = node(resolve("scripts/count-results.js"), ".", ...failedChecks);
     expect(result).toMatchObject({ stdout: `${line}\n`, status });
   });
 });
