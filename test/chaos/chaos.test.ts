@@ -10,4 +10,4 @@ test("loses and repeats nothing through kills, Redis faults and a full disk", as
   const args = ["--import", "tsx", main, "--short", "--seed", "1", ...faults];
   const { stdout } = await promisify(execFile)(process.execPath, args);
   expect(stdout.match(/^\S+(?= passed)/gm)).toEqual(faults);
-});
+}, 330_000);

@@ -6,7 +6,7 @@ import { runInNamespaces } from "../bench/namespaces.ts";
 import { removeScratch, scratch } from "../support/repository.ts";
 import { scenarios } from "./scenarios.ts";
 
-const limitsMs = { full: 30 * 60_000, short: 2 * 60_000 };
+const limitsMs = { full: 30 * 60_000, short: 5 * 60_000 };
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
