@@ -23,6 +23,7 @@ class Generation extends Process {
   /** Runs `work` in this process. The caller gets `crashed` if the process dies first. */
   run(work) {
     return new Promise((resolve, reject) => {
+      if (!this.isAlive) return reject(this.#crashed());
       this.#callers.add(reject);
       this.soon(() => work(this).then(resolve, reject));
     });
@@ -30,7 +31,11 @@ class Generation extends Process {
 
   kill() {
     this.isAlive = false;
-    for (const reject of this.#callers) reject(new BerthError("crashed", `${this.name} died.`));
+    for (const reject of this.#callers) reject(this.#crashed());
+  }
+
+  #crashed() {
+    return new BerthError("crashed", `${this.name} died.`);
   }
 }
 

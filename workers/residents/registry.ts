@@ -117,7 +117,8 @@ export class Registry {
   }
 
   async #send(event: RegistryEvent): Promise<RegistryContext> {
-    return (await this.#actors.send<RegistryContext>(registryAddress, event)).context;
+    const input = { watchdogIntervalMs: this.#options.watchdogIntervalMs };
+    return (await this.#actors.send<RegistryContext>(registryAddress, event, { input })).context;
   }
 }
 

@@ -38,6 +38,8 @@ async function checkResident(
   { residents }: Fleet,
 ): Promise<string[]> {
   const { repository, snapshot } = context;
+  // A removal that passed its deadline may not have got as far as the spares.
+  if (tags.includes("cold") || tags.includes("down")) await runner.dropSpares(id);
   if (tags.includes("down") && faultOf(context) === "berth") {
     const after = await residents.send(id, { type: "refresh" });
     return after.tags.includes("down") ? [] : [`${id} was down, and is being rebuilt.`];
