@@ -5,7 +5,7 @@ import { notServing } from "../../workers/residents/residents.ts";
 import { isAtRest, reasonOf, stateOf } from "../../workers/residents/view.ts";
 import type { CheckedInput, Output } from "../contract/operations.ts";
 import type { Call, Handlers } from "./handler.ts";
-import { stampOf } from "./repositories.ts";
+import { repositories, stampOf } from "./repositories.ts";
 import { threads } from "./threads.ts";
 
 type Input = CheckedInput<"debug">;
@@ -70,9 +70,7 @@ const ops: Record<Input["op"], Op> = {
   threads: (input, call) => threads.threads(input, call),
   traces: on(async (resource, { traces }) => ({ traces: await traces.of(resource) })),
 
-  "refresh-now": on(async (resource, { residents }) => ({
-    state: stateOf(await residents.send(resource, { type: "refresh" })),
-  })),
+  "refresh-now": on((resource, call) => repositories.refresh({ resource }, call)),
   "sweep-now": async ({ resource }, { upkeep }) => ({ threads: await upkeep.sweep(resource) }),
   "reclaim-now": on(async (resource, { upkeep, runner }) => {
     await runner.repositories.mirror(resource).fetch();
