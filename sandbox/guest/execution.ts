@@ -25,6 +25,8 @@ export class Execution {
   readonly #listeners = new Set<Socket>();
   #pipes: OutputPipe[] = [];
   #hasExited = false;
+  /** Its own status may then be a hang-up's, which stopped processes get when a neighbour dies. */
+  #wasKilled = false;
 
   constructor(id: string, launch: Launch) {
     setProcessLimit(launch.bounds.processes);
@@ -48,7 +50,10 @@ export class Execution {
   async kill(): Promise<void> {
     const { shell } = await this.#started;
     // After the exit, the group may be another command's.
-    if (!this.#hasExited) void shell.group.kill();
+    if (!this.#hasExited) {
+      this.#wasKilled = true;
+      void shell.group.kill();
+    }
     await this.finished;
   }
 
@@ -85,9 +90,10 @@ export class Execution {
     group.hasCommand = false;
     this.#pipes = [];
 
+    const wasKilled = this.#wasKilled || group.limit !== undefined;
     const exit = encodeMessage({
       type: "exit",
-      exitCode: timedOut ? timedOutExitCode : group.limit ? killedExitCode : exitCode,
+      exitCode: timedOut ? timedOutExitCode : wasKilled ? killedExitCode : exitCode,
       timedOut,
       limit: group.limit,
       backgroundLimit: takeBackgroundLimit(),
