@@ -49,6 +49,8 @@ export interface Runner {
   /** Returns at once. Spares that are dead, or on another snapshot, are replaced. */
   keepSpares(repository: Repository, snapshot: Snapshot, residents?: number): void;
   dropSpares(resource: string): Promise<void>;
+  /** Gives up every sandbox on the host that was booted ahead of need. */
+  shedSpares(): Promise<void>;
   /** Removes the layers that are neither claimed nor spare, and answers their names. */
   sweepLayers(): Promise<string[]>;
   readySpares(resource: string): number;
@@ -117,10 +119,13 @@ export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Ru
     async dropSpares(resource) {
       await Promise.all([spares.drop(resource), builders.drop(resource)]);
     },
+    async shedSpares() {
+      await Promise.all([spares.shed(), builders.dropAll()]);
+    },
     sweepLayers,
     readySpares: (resource) => spares.ready(resource),
     async close() {
-      await Promise.all([swept, spares.close(), builders.close(), sets.close()]);
+      await Promise.all([swept, spares.close(), builders.dropAll(), sets.close()]);
       await sandboxes.close();
     },
   };

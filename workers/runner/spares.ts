@@ -17,7 +17,7 @@ interface Pool {
   spec: SpareSpec;
   count: number;
   spares: Spare[];
-  /** A boot failed. The next attach or `keep` tries again. */
+  /** A boot failed, or memory ran short. The next attach or `keep` tries again. */
   isStalled: boolean;
 }
 
@@ -91,6 +91,15 @@ export class Spares {
   async drop(resource: string): Promise<void> {
     for (const spare of this.#pools.get(resource)?.spares ?? []) this.#discard(spare);
     this.#pools.delete(resource);
+    await Promise.all(this.#removals);
+  }
+
+  /** Gives up every spare. The pools fill again at the next attach or `keep`, if there is room. */
+  async shed(): Promise<void> {
+    for (const pool of this.#pools.values()) {
+      for (const spare of pool.spares.splice(0)) this.#discard(spare);
+      pool.isStalled = true;
+    }
     await Promise.all(this.#removals);
   }
 

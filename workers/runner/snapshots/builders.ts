@@ -99,7 +99,7 @@ export class Builders {
     if (this.#forget(resource)) await this.#host.sandboxes.remove(this.layer(resource));
   }
 
-  async close(): Promise<void> {
+  async dropAll(): Promise<void> {
     await Promise.all([...this.#standbys.keys()].map((resource) => this.drop(resource)));
   }
 
