@@ -20,12 +20,13 @@ export interface Database {
 export async function connect(url: string): Promise<Database> {
   // One connection: a pragma reaches only the one that ran it, and two writers can corrupt the WAL.
   const client = createClient({ url, concurrency: 1 });
+  // The page cache is small, since malloc never gives it back and the kernel has the pages too.
   await client
     .executeMultiple(`
       PRAGMA locking_mode = EXCLUSIVE;
       PRAGMA journal_mode = WAL;
       PRAGMA synchronous = FULL;
-      PRAGMA cache_size = -16384;
+      PRAGMA cache_size = -4096;
       PRAGMA temp_store = MEMORY;
       PRAGMA journal_size_limit = 67108864;
     `)

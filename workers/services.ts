@@ -48,6 +48,7 @@ export async function openServices(
       log,
       machines: [new URL("../machines/index.js", import.meta.url), ...(hosted ? [hosted] : [])],
       observers: telemetry.observers(Object.keys(machines)),
+      ownsProcess: true,
       async steps() {
         opened = await openRunner(options, hold);
         return {

@@ -13,8 +13,10 @@ import { openStore } from "../../storage/actors/store.ts";
 import { type Backup, Backups } from "../../storage/backup/backups.ts";
 import type { Hold } from "../../storage/backup/hold.ts";
 import { openDatabase } from "../../storage/database.ts";
+import { collectGarbage } from "./collect-garbage.ts";
 import { JobQueue } from "./job-queue.ts";
 import { loadCatalog } from "./load-catalog.ts";
+import { inLulls } from "./lulls.ts";
 import { startPrivateRedis } from "./private-redis.ts";
 import { systemClock } from "./system-clock.ts";
 import { TurnPool } from "./turn-pool.ts";
@@ -45,7 +47,7 @@ const consoleLog: Log = {
 
 /** Joins the runtime to libSQL, BullMQ and piscina. If it fails, nothing is left open. */
 export async function assemble(
-  options: OpenActorsOptions & { observers?: Observers },
+  options: OpenActorsOptions & { observers?: Observers; ownsProcess?: boolean },
   hold?: Hold,
 ): Promise<StoredActors> {
   const { steps = {}, redisUrl, observers, log = consoleLog } = options;
@@ -84,6 +86,7 @@ export async function assemble(
     const parts = { catalog, handlers, store, queue, evaluator, limits, log, observers };
     const runtime = own(await startRuntime({ ...parts, clock: systemClock, random: Math.random }));
     const backups = own(new Backups(data, database, hold));
+    if (options.ownsProcess) own(shrinkHeapsInLulls(evaluator, log));
     let closed: Promise<void> | undefined;
     return {
       ...runtime,
@@ -94,6 +97,23 @@ export async function assemble(
     await closeAll();
     throw error;
   }
+}
+
+/** A burst grows the heaps by some 60 MB, which V8 may keep for minutes, and in the pool for good. */
+function shrinkHeapsInLulls(pool: TurnPool, log: Log): { close(): Promise<void> } {
+  let shrinking: Promise<unknown> | undefined;
+  const cancel = inLulls(systemClock, async () => {
+    shrinking = Promise.all([pool.collectGarbage(), collectGarbage()]).catch((err) =>
+      log.warn({ err }, "Unused memory could not be given back."),
+    );
+    await shrinking;
+  });
+  return {
+    async close() {
+      cancel();
+      await shrinking;
+    },
+  };
 }
 
 function toUrl(module: string): string {

@@ -40,6 +40,13 @@ export class TurnPool implements Evaluator {
     await Promise.all(Array.from({ length: threads }, () => this.evaluate([])));
   }
 
+  /** A thread that waits in Atomics.wait runs none of V8's own idle work. */
+  async collectGarbage(): Promise<void> {
+    const pool: Piscina = this.#pool;
+    const collect = (): Promise<void> => pool.run(undefined, { name: "collectGarbage" });
+    await Promise.all(Array.from({ length: threads }, collect));
+  }
+
   async evaluate(tasks: Task[]): Promise<Outcome[][]> {
     const progress = this.#spareCounters.pop() ?? new Int32Array(new SharedArrayBuffer(4));
     Atomics.store(progress, 0, 0);

@@ -3,6 +3,8 @@ import type { Outcome, Task } from "../../actors/records.ts";
 import { evaluateTasks } from "../../actors/turn/evaluate.ts";
 import { loadCatalog } from "./load-catalog.ts";
 
+export { collectGarbage } from "./collect-garbage.ts";
+
 export interface Batch {
   tasks: Task[];
   /** Shared with the main thread: how many stimuli of the batch have been started. */
