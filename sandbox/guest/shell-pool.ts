@@ -10,7 +10,7 @@ const descriptors = { orders: 3, exits: 4, shells: 5 };
 const idleShells = { least: 1, most: 6 };
 
 /** A fork holds up everything else in gVisor, so forks wait until short commands are over. */
-const restockDelayMs = { afterExit: 10, afterStart: 50 };
+const restockDelayMs = { afterExit: 10, afterStart: 50, withSpares: 100 };
 
 const spares: Shell[] = [];
 /** Shells that have run a command, and have yet to fork for the next. */
@@ -29,8 +29,9 @@ export function startShellPool(): void {
 }
 
 export function takeShell(): Promise<Shell> {
-  restockIn(restockDelayMs.afterStart);
   const spare = spares.shift();
+  if (spares.length > 0) clearTimeout(restocking);
+  else restockIn(restockDelayMs.afterStart);
   if (spare) return Promise.resolve(spare);
   return new Promise((resolve) => {
     takers.push(resolve);
@@ -42,7 +43,7 @@ export function returnShell(shell: Shell): void {
   if (spares.length + spent.length >= idleShells.most) shell.retire();
   else spent.push(shell);
   if (takers.length > 0) restock(0);
-  restockIn(restockDelayMs.afterExit);
+  restockIn(spares.length > 0 ? restockDelayMs.withSpares : restockDelayMs.afterExit);
 }
 
 function offer(shell: Shell): void {

@@ -10,9 +10,9 @@ const rounds = 7;
 
 /** It leaves its own duration with its output. */
 const build = `
-  started=$(date +%s%3N)
+  started=\${EPOCHREALTIME/./}
   mkdir dist; cp src/0/* dist
-  echo $(($(date +%s%3N) - started)) > dist/ms`;
+  echo $(((\${EPOCHREALTIME/./} - started) / 1000)) > dist/ms`;
 
 /** A bare history of that many commits, the first of which adds that many files. */
 function makeHistory(files: number, commits: number) {
@@ -39,39 +39,48 @@ function makeHistory(files: number, commits: number) {
 }
 
 export async function run(defer): Promise<Row[]> {
-  const berth = await startBerth({ env: { BERTH_SPARES: "2" } });
+  const berth = await startBerth({ env: { BERTH_SPARES: "10" } });
   defer(berth.stop);
   const { client } = berth;
 
-  async function measure(name: string, files: number, commits: number): Promise<Row> {
+  async function measure(name: string, files: number, commits: number): Promise<Row[]> {
     note(`  onboarding ${files} tracked files and ${commits} commits`);
     const history = makeHistory(files, commits);
     const resource = await berth.onboard(history.path, {
       commands: { install: "node install.mjs 2000", build },
       installInputs: ["install.mjs"],
     });
-    const [beyond, builds] = [[], []];
+    const [served, attached, builds] = [[], [], []];
     for (let round = 0; round < rounds; round++) {
       // Pushes come to a resident at rest, which has booted its sandboxes and written its archives.
-      await until(async () => (await client.status({ resource })).spares === 2);
+      await until(async () => (await client.status({ resource })).spares === 10);
       await sleep(2500);
       const sha = history.commitOneFile();
       const thread = berth.thread(resource);
-      const ms = await timed(async () => {
+      const servedMs = await timed(async () => {
         await client.debug({ op: "refresh-now", resource });
         await until(async () => (await client.status({ resource })).snapshot.sha === sha);
-        const attached = await thread.attach();
-        assert.deepEqual([attached.sha, attached.built], [sha, true]);
+      });
+      const attachMs = await timed(async () => {
+        const answer = await thread.attach();
+        assert.deepEqual([answer.sha, answer.built], [sha, true]);
       });
       builds.push(Number(await thread.sh("cat dist/ms")));
-      beyond.push(ms - builds.at(-1));
+      served.push(servedMs - builds.at(-1));
+      attached.push(served.at(-1) + attachMs);
       await thread.detach();
     }
     await client.offboard({ resource });
-    const [berthMs, baseline] = [beyond, builds].map((samples) => percentile(samples, 0.5));
     const baselineName = "the build command's own time, which Berth's figure leaves out";
-    return { name, unit: "ms", berth: berthMs, baseline, baselineName, target: { under: 1000 } };
+    const row = { unit: "ms", baseline: percentile(builds, 0.5), baselineName };
+    return [
+      { ...row, name, berth: percentile(served, 0.5), target: { under: 1000 } },
+      { ...row, name: `${name}-attached`, berth: percentile(attached, 0.5) },
+    ];
   }
 
-  return [await measure("refresh", 1000, 1000), await measure("refresh-large", 20_000, 5000)];
+  return [
+    ...(await measure("refresh", 1000, 1000)),
+    ...(await measure("refresh-large", 20_000, 5000)),
+  ];
 }

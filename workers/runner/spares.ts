@@ -36,6 +36,7 @@ export class Spares {
   readonly #folder: string;
   readonly #log: Logger;
   readonly #hasRoom: (count: number) => boolean;
+  #lastBoot: Promise<void> = Promise.resolve();
   #refillAt = 0;
   #isFilling = false;
   #isClosed = false;
@@ -60,8 +61,11 @@ export class Spares {
       isDeepStrictEqual(old?.spec, spec) && (!isReady || this.#sandboxes.isRunning(layer));
     const spares = old?.spares.filter(isUsable).slice(0, count) ?? [];
     this.#pools.set(resource, { spec, count, spares, isStalled: false });
-    for (const spare of old?.spares ?? []) if (!spares.includes(spare)) this.#discard(spare);
     void this.#fill();
+    // An attach may be waiting for the first boot, which these removals would slow.
+    for (const spare of old?.spares ?? []) {
+      if (!spares.includes(spare)) this.#discard(spare, this.#lastBoot);
+    }
   }
 
   ready(resource: string): number {
@@ -120,7 +124,10 @@ export class Spares {
       if (!neediest || !this.#hasRoom(this.#all().length)) break;
       const mustWait = performance.now() < this.#refillAt || this.#sandboxes.booting() > 0;
       if (mustWait) await sleep(refillDelayMs, undefined, { ref: false });
-      else await this.#boot(...neediest);
+      else {
+        this.#lastBoot = this.#boot(...neediest);
+        await this.#lastBoot;
+      }
     }
     this.#isFilling = false;
   }
@@ -146,9 +153,9 @@ export class Spares {
     return [...this.#pools.values()].flatMap((pool) => pool.spares);
   }
 
-  #discard({ layer }: Spare): void {
-    const removal = this.#sandboxes
-      .remove(layer)
+  #discard({ layer }: Spare, after: Promise<void> = Promise.resolve()): void {
+    const removal = after
+      .then(() => this.#sandboxes.remove(layer))
       .catch((err) => this.#log.warn({ err, layer }, "A spare could not be removed"))
       .finally(() => this.#removals.delete(removal));
     this.#removals.add(removal);

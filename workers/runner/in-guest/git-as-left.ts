@@ -2,7 +2,12 @@ import { berthFolder, run } from "./checkout-files.ts";
 
 // Refs, configuration and hooks are work too, if they are not as Berth left them.
 
-const describeGit = "{ git for-each-ref; cat .git/HEAD .git/config; ls .git/hooks; }";
+/** With one fork, since each costs as much under gVisor as git's own work. */
+const describeGit = `{
+  for file in .git/HEAD .git/config; do mapfile lines < $file; printf %s "\${lines[@]}"; done
+  printf '%s\\n' .git/hooks/*
+  git for-each-ref
+}`;
 /** Its time is when Berth last knew the tracked files to hold no work. */
 export const gitNotes = `${berthFolder}/git-as-left`;
 

@@ -3,8 +3,10 @@ import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { Repository, Snapshot } from "../../../machines/repository.ts";
 import type { Sandbox } from "../../../sandbox/contract.ts";
+import { collectOutput } from "../collect-output.ts";
 import { type Host, specOver } from "../host.ts";
 import type { SpareSpec } from "../spares.ts";
+import { rehearsal } from "./scripts.ts";
 import { ofKind } from "./trees.ts";
 
 interface Standby {
@@ -17,6 +19,9 @@ const layerName = "next";
 
 /** The threads' spares boot first. */
 const bootDelayMs = 1500;
+
+/** A refresh runs that many commands, and each finds a shell waiting. */
+const rehearsedShells = 4;
 
 /**
  * The sandbox in which each repository's next snapshot is built. It is booted ahead of need, over
@@ -55,7 +60,8 @@ export class Builders {
     const boot = (): void => {
       const layer = this.layer(resource);
       const emptied = sandboxes.remove(layer);
-      const booted = capacity.hasMemoryForSpare() && sandboxes.wake({ ...spec, layer });
+      const booted =
+        capacity.hasMemoryForSpare() && sandboxes.wake({ ...spec, layer }).then(rehearse);
       // Whatever fails here fails again for the build, which reports it.
       standby.booted = Promise.allSettled([emptied, booted]);
     };
@@ -113,4 +119,13 @@ export class Builders {
   #marker(resource: string): string {
     return join(this.layer(resource), "taken");
   }
+}
+
+async function rehearse(sandbox: Sandbox): Promise<void> {
+  const run = (_: unknown, index: number): Promise<unknown> =>
+    collectOutput(
+      sandbox.exec({ command: rehearsal, execId: `rehearsal ${index}`, timeoutMs: 10_000 }),
+      100,
+    );
+  await Promise.all(Array.from({ length: rehearsedShells }, run));
 }

@@ -8,7 +8,7 @@ import type { Host } from "../host.ts";
 import { setOf } from "../recipes.ts";
 import { writePaths } from "./guest-lists.ts";
 import type { SetOrder } from "./install-set.ts";
-import { enterSet, uncover } from "./scripts.ts";
+import { enterSet, sideEffectFiles, uncover } from "./scripts.ts";
 import { amongSources } from "./trees.ts";
 
 /** Does what is left of a recipe's install in a checkout that sits on its set. */
@@ -31,12 +31,26 @@ export async function completeInstall(
       await writePaths(checkout.sandbox, LIST, hidden);
       await checkout.run("install", "uncovering tracked files", uncover, { LIST });
     }
-    const isHidden = (await checkout.run("install", "using the set", enterSet, {}, true)) !== "";
+    const isHidden =
+      !isUsableAsItIs(host, order, set, layer) &&
+      (await checkout.run("install", "using the set", enterSet, {}, true)) !== "";
     if (isHidden || covered.length > 0 || scope.lacks !== "nothing") {
       commands.install = scope.completion;
     }
   }
   await checkout.install({ ...recipe, commands });
+}
+
+/** Whether the host can tell that `enterSet` would do nothing. In a build the set is topmost. */
+function isUsableAsItIs({ trees }: Host, order: SetOrder, set: string, layer: string): boolean {
+  const { resource } = order.repository;
+  const roots = trees.facts(resource, set)?.roots;
+  if (order.isForThread || !roots) return false;
+  const tops = new Set(roots.map((root) => root.replace(/\/.*/s, "")));
+  return (
+    sideEffectFiles.every((file) => entryAt(trees.path(resource, set), file)?.size === 0) &&
+    [...tops].every((top) => top === ".git" || !entryAt(layerPaths(layer).upper, top))
+  );
 }
 
 /** Tracked files that the set's install did not see, and so made itself. */

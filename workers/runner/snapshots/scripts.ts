@@ -5,6 +5,9 @@ import { noteGitAsLeft } from "../in-guest/git-as-left.ts";
 /** What a set knows of itself. It is part of the set, and so is seen by every checkout on it. */
 const notes = ".git/berth/installed";
 
+/** What the install did to tracked files and to git's settings. Both are usually empty. */
+export const sideEffectFiles = [`${notes}/patch`, `${notes}/config`];
+
 export const rootsFile = `${notes}/roots`;
 
 /** Package managers keep their downloads here. */
@@ -72,6 +75,13 @@ export const stepForward = `
   echo "$SHA" > ".git/refs/remotes/origin/$REF"
 `;
 
+/** Reads what a refresh will read. It writes nothing. */
+export const rehearsal = `
+  git ls-files -- .gitignore
+  git --no-optional-locks status --porcelain -- .gitignore
+  git for-each-ref --count=1
+`;
+
 export const twinsFile = "/tmp/twins";
 
 /** As `spreadTimes`, for the listed files, in a year that no base reaches. */
@@ -87,20 +97,19 @@ export const spreadTwins = `
  */
 export const recordFolders = `
   set -e
-  mapfile -t paths < <(printf %s "$PATHS")
-  mapfile -t witnesses < <(printf %s "$WITNESSES")
+  IFS=$'\\n' read -r -d "" -a paths <<< "$PATHS" || :
+  IFS=$'\\n' read -r -d "" -a witnesses <<< "$WITNESSES" || :
   for path in "\${witnesses[@]}"; do [ -e "$path" ] || [ -L "$path" ] || exit 0; done
-  rows=$(
-    git ls-files ':(glob)**/node_modules/**' &
-    [ -z "$PATHS" ] || git --literal-pathspecs --no-optional-locks status --porcelain \\
-      --untracked-files=all --ignored=matching -- "\${paths[@]}" || echo failed
-    wait $! || echo failed
-  )
+  rows=/dev/shm/berth-rows-$$
+  git ls-files ':(glob)**/node_modules/**' >> $rows &
+  [ -z "$PATHS" ] || git --literal-pathspecs --no-optional-locks status --porcelain \\
+    --untracked-files=all --ignored=matching -- "\${paths[@]}" >> $rows || exit 0
+  wait $! || exit 0
   folders=
   while read -r row; do
     if [[ "$row" =~ ^!!\\ ([A-Za-z0-9@._/-]+)/$ ]]; then folders+=",\\"\${BASH_REMATCH[1]}\\""
     elif [ -n "$row" ]; then exit 0; fi
-  done <<< "$rows"
+  done < $rows
   echo "{\\"folders\\":[\${folders#,}],\\"files\\":[],\\"vendored\\":[]}" > .git/berth/built.json
   ${noteGitAsLeft}
   echo done
