@@ -5,6 +5,7 @@ import { notServing } from "../../workers/residents/residents.ts";
 import { isAtRest, reasonOf, stateOf } from "../../workers/residents/view.ts";
 import type { CheckedInput, Output } from "../contract/operations.ts";
 import type { Call, Handlers } from "./handler.ts";
+import { isoDate } from "./iso-date.ts";
 import { repositories, stampOf } from "./repositories.ts";
 import { threads } from "./threads.ts";
 
@@ -12,9 +13,6 @@ type Input = CheckedInput<"debug">;
 type Op = (input: Input, call: Call) => Promise<Output<"debug">>;
 
 const dayMs = 24 * 60 * 60_000;
-
-const isoDate = (ms: number | null): string | null =>
-  ms === null ? null : new Date(ms).toISOString();
 
 function required<Field extends keyof Input>(
   input: Input,

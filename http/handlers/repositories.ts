@@ -2,8 +2,7 @@ import { present } from "../../machines/narrowing.ts";
 import { type ResidentView, reasonOf, stateOf } from "../../workers/residents/view.ts";
 import type { Output } from "../contract/operations.ts";
 import type { Handlers } from "./handler.ts";
-
-const isoDate = (ms: number): string => new Date(ms).toISOString();
+import { isoDate } from "./iso-date.ts";
 
 export const repositories: Handlers<"refresh" | "progress" | "status" | "residents"> = {
   async refresh({ resource }, { residents }) {

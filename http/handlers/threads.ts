@@ -10,6 +10,7 @@ import {
 import { noticeOf } from "../../workers/threads/notice.ts";
 import type { Output } from "../contract/operations.ts";
 import type { Handlers } from "./handler.ts";
+import { isoDate } from "./iso-date.ts";
 
 /** A detach that leaves the workspace for one of these reasons is an answer, and not an error. */
 const reasonsToKeep = new Set(["workspace-busy", "run-held", "salvage-failed"]);
@@ -72,7 +73,7 @@ export const threads: Handlers<"attach" | "detach" | "runDeadline" | "threads"> 
 
   async runDeadline(input, { bindings }) {
     const endsAt = await bindings.setDeadline(input);
-    return { ok: true, runId: input.runId, deadline: new Date(endsAt).toISOString() };
+    return { ok: true, runId: input.runId, deadline: isoDate(endsAt) };
   },
 
   async threads({ resource, after }, { bindings }) {
@@ -98,6 +99,6 @@ function describe({ context, tags, updatedAt }: BindingView): Output<"threads">[
     evicted: !workspace && eviction !== null,
     evictedWhy: workspace ? undefined : eviction?.reason,
     salvaged: salvaged ?? undefined,
-    updatedAt: new Date(updatedAt).toISOString(),
+    updatedAt: isoDate(updatedAt),
   };
 }
