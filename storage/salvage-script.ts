@@ -52,9 +52,19 @@ if [ -e .git ] || [ -L .git ]; then mv .git "$own/theirs"; fi
 # but for its \u escapes.
 if ! grep -q '"isWhole":true' "$own/list"; then
   octal=$(n=1; while [ $n -lt 32 ]; do printf 's/\\\\u%04x/\\\\%03o/g;' $n $n; n=$((n + 1)); done)
+  strings() { sed -E 's/\\\\/\\134/g; s/\\"/\\042/g;'"$octal" | grep -o '"[^"]*"'; }
+  plain() { printf %b "$(printf %s "$1" | sed 's/\\[0-7]/\\0&/g; s/\\0\\/\\0/g')"; }
+  # A path may be a folder. Entered as a file first, it displaces all that is in it.
+  tab=$(printf '\t')
+  forget() { sed "h; s/^/100644 $sha$tab/p; g; s/^/0 $sha$tab/" | base update-index --index-info; }
   base read-tree "$sha"
-  sed -E 's/^\{"paths":\[(.*)\],"isWhole".*/\1/; s/\\\\/\\134/g; s/\\"/\\042/g;'"$octal" "$own/list" |
-    grep -o '"[^"]*"' | grep -Ev '["/]\.git["/]|/"$' | base update-index --force-remove --stdin
+  sed -E 's/^\{"paths":\[(.*)\],"isWhole".*/\1/' "$own/list" | strings |
+    grep -Ev '["/]\.git["/]|/"$' | tee "$own/paths" | forget
+  sed -nE 's/.*\],"isWhole".*,"moves":(.*)/\1/p' "$own/list" | strings | tr -d '"' |
+    while IFS= read -r from && IFS= read -r to; do
+      base read-tree --prefix="$(plain "$to/")" "$sha:$(plain "$from/")" || continue
+      grep -F "\"$to/" "$own/paths" | forget
+    done
   find . -name .git -prune -o ! -type d -print0 | base update-index --force-remove -z --stdin
   base checkout-index --all
 fi

@@ -1,7 +1,8 @@
+import { execFileSync } from "node:child_process";
 import { readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { expect, test } from "vitest";
-import { makeRepository } from "../support/repository.ts";
+import { makeRepository, scratch } from "../support/repository.ts";
 import { makeNestedProject, pin } from "../support/submodules.ts";
 import { useBerth } from "../support/use-berth.ts";
 import { commands, everything, files, work } from "../support/work.ts";
@@ -9,7 +10,13 @@ import { commands, everything, files, work } from "../support/work.ts";
 // Each kind of work is tried alone in test/sources. Here they meet a real sandbox, many at once.
 
 const berth = await useBerth({ env: { BERTH_SPARES: "0" } });
-const repo = makeRepository({ ...files, "same.txt": "same\n", "mapped.txt": "old\n" });
+const inFolders = ["again/old", "again/sub/old", "gone/a", "from é/a", "from é/b", "from é/in/c"];
+const repo = makeRepository({
+  ...files,
+  ...Object.fromEntries(inFolders.map((path) => [`t/${path}`, `${path}\n`])),
+  "same.txt": "same\n",
+  "mapped.txt": "old\n",
+});
 const resource = await berth.onboard(repo.path, { commands });
 const folderIn = (kind: string, name = resource) =>
   join(berth.data, kind, `test+${basename(name)}`);
@@ -175,9 +182,13 @@ test("work stays until it is saved, and then outlives an offboard and a rewrite 
 
 test("work outlives the snapshot under it, and that snapshot's archive", async () => {
   const thread = await berth.attached(resource);
-  await thread.sh("echo x > a.txt; git commit -qam Mine; echo mine > new.txt; rm same.txt");
-  const view = "git log --format=%s; git status --short; cat a.txt new.txt mapped.txt";
-  const before = await thread.sh(view);
+  await thread.sh(`
+    echo x > a.txt; git commit -qam Mine; echo mine > new.txt; rm same.txt src/deep/two.txt
+    cd t; rm -r again gone; mkdir -p again/sub; echo new > again/sub/new
+    mv 'from é' 'to "1"'; rm 'to "1"/b'; mv 'to "1"/in' again/in; echo new > 'to "1"/new'`);
+  const contents = "find t src [abmns]*.txt -type f | LC_ALL=C sort | xargs -d '\\n' grep ''";
+  const view = `git log --format=%s; git status --short; ${contents}`;
+  const [before, contentsBefore] = [await thread.sh(view), await thread.sh(contents)];
   for (const kind of ["snapshots", "snapshot-archives"])
     rmSync(folderIn(kind), { recursive: true });
 
@@ -187,4 +198,10 @@ test("work outlives the snapshot under it, and that snapshot's archive", async (
   await berth.settled(resource);
   await thread.attach({ restore: salvaged });
   expect(await thread.sh(view)).toBe(before);
+
+  const cwd = scratch();
+  await berth.cli("salvage", "export", resource, salvaged, "-o", join(cwd, "export.tar"));
+  const unpack = `tar -xf export.tar; sh salvage-*/restore.sh out >&2; cd out; ${contents}`;
+  const exported = execFileSync("sh", ["-ec", unpack], { cwd, encoding: "utf8", stdio: "pipe" });
+  expect(exported.trimEnd()).toBe(contentsBefore);
 });

@@ -8,6 +8,7 @@ import { layerPaths } from "../../sandbox/layer.ts";
 import type { Checkout } from "./checkout.ts";
 import type { Host } from "./host.ts";
 import type { SalvageOrder } from "./in-guest/salvage.ts";
+import { readMarks } from "./layer-marks.ts";
 
 const leftBehind = z.object({ uncommittedChanges: z.int(), unpushedCommits: z.int() }).optional();
 const held = z.object({ leftBehind }).nullable();
@@ -25,7 +26,7 @@ export interface Saving {
   open(options?: { isBare: boolean }): Promise<Checkout>;
 }
 
-type Sight = Pick<SalvageOrder, "written" | "deleted">;
+type Sight = Pick<SalvageOrder, "written" | "marks">;
 
 /** Archives a workspace's work, behind a closed gate. Null if it holds none. */
 export async function saveWork(host: Host, saving: Saving): Promise<Salvage | null> {
@@ -35,7 +36,7 @@ export async function saveWork(host: Host, saving: Saving): Promise<Salvage | nu
 
   // Nothing may write while the work is read. A quiet sandbox need not be stopped for that.
   const isQuiet = !saving.isBusy && (await sandboxes.isQuiet(layer).catch(() => false));
-  const written = isQuiet && (await sandboxes.isWritten(layer)) && (await listIn(layer, "files"));
+  const written = isQuiet && (await sandboxes.isWritten(layer)) && (await filesIn(layer));
   if (!written) {
     await sandboxes.stop(layer);
     if (!(await sandboxes.isWritten(layer))) return null;
@@ -48,7 +49,7 @@ export async function saveWork(host: Host, saving: Saving): Promise<Salvage | nu
   }
   // With its trees gone for good, git can tell nothing, and all that the layer holds is work.
   await sandboxes.stop(layer);
-  const sight = { written: [], deleted: (await listIn(layer, "deletions")) ?? [] };
+  const sight = { written: [], marks: await readMarks(layer) };
   return archiveWork(host, saving, saving.open({ isBare: true }), sight).finally(() =>
     sandboxes.stop(layer),
   );
@@ -105,10 +106,9 @@ export function basesOf({ sha, snapshot }: Workspace): string[] {
  * What a layer holds; undefined if it cannot all be listed. Its files are those that were opened
  * for writing: a running sandbox sees no time change when one is written through a memory map.
  */
-async function listIn(layer: string, kind: "files" | "deletions"): Promise<string[] | undefined> {
+async function filesIn(layer: string): Promise<string[] | undefined> {
   const skipped = ["(", "-name", ".git", "-o", "-name", "node_modules", ")", "-prune"];
-  const type = kind === "files" ? "f" : "c";
-  const args = [layerPaths(layer).upper, ...skipped, "-o", "-type", type, "-printf", "%P\\0"];
+  const args = [layerPaths(layer).upper, ...skipped, "-o", "-type", "f", "-printf", "%P\\0"];
   return promisify(execFile)("find", args, { encoding: "latin1", maxBuffer: maxListBytes }).then(
     ({ stdout }) => stdout.split("\0").slice(0, -1),
     () => undefined,

@@ -1,4 +1,13 @@
-import { chmodSync, lstatSync, mkdirSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  lstatSync,
+  mkdirSync,
+  mkdtempSync,
+  rmdirSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { dirname } from "node:path";
 import { BuiltFiles } from "./built-files.ts";
 import { bytes, childrenOf, entryAt, git, type RawPath, records, run } from "./checkout-files.ts";
 import { findWork, gitState, type Held, type Work } from "./find-work.ts";
@@ -15,6 +24,15 @@ const listName = "berth-salvage.json";
 interface Contents extends Pick<Work, "paths" | "isWhole"> {
   /** Absent if the workspace had no `.git`, or only a part of one. */
   isGitFolder?: boolean;
+  moves?: LayerMarks["moves"];
+}
+
+/** What a thread did to files that its layer does not hold. */
+export interface LayerMarks {
+  /** Where nothing of the snapshot is left: deleted paths, and folders made again or moved over. */
+  hidden: RawPath[];
+  /** The snapshot's folders that were renamed, each parent before its children. */
+  moves: [from: RawPath, to: RawPath][];
 }
 
 export interface SalvageOrder {
@@ -26,23 +44,23 @@ export interface SalvageOrder {
   hasBases: boolean;
   /** Files that the host saw written. */
   written: RawPath[];
-  /** Given if the checkout is only the thread's layer: the paths that the thread deleted. */
-  deleted?: RawPath[];
+  /** Given if the checkout is only the thread's layer. */
+  marks?: LayerMarks;
 }
 
 /** Writes the archive, if the workspace holds any work. */
 export function salvage(order: SalvageOrder): Held | null {
-  const { archive, bases, hasBases, written, deleted } = order;
+  const { archive, bases, hasBases, written, marks } = order;
   const built = BuiltFiles.load();
-  const work = deleted ? layerWork(built, deleted) : findWork(built, bases, hasBases, written);
+  const work = marks ? layerWork(built, marks) : findWork(built, bases, hasBases, written);
   if (!work) return null;
   const { paths, isWhole, ...held } = work;
   if (!archive) return held;
 
   const members = new Set<RawPath>();
   for (const path of paths) if (entryAt(path)) collect(path, built, members);
-  const isGitFolder = deleted ? undefined : entryAt(".git")?.isDirectory();
-  const contents: Contents = { paths, isWhole, isGitFolder };
+  const isGitFolder = marks ? undefined : entryAt(".git")?.isDirectory();
+  const contents: Contents = { paths, isWhole, isGitFolder, moves: marks?.moves };
   const folder = `${archive}.list`;
   mkdirSync(folder, { recursive: true });
   writeFileSync(`${folder}/${listName}`, JSON.stringify(contents), "latin1");
@@ -53,12 +71,14 @@ export function salvage(order: SalvageOrder): Held | null {
   return held;
 }
 
-/** No folder is named, since a restore would clear the files in it that the layer lacks. */
-function layerWork(built: BuiltFiles, deleted: RawPath[]): Work {
+/** Only hidden folders are named, since a restore clears the files in one that the layer lacks. */
+function layerWork(built: BuiltFiles, { hidden }: LayerMarks): Work {
   const found = new Set<RawPath>();
   for (const path of childrenOf(".")) collect(path, built, found);
   const files = [...found].filter((path) => !lstatSync(bytes(path)).isDirectory());
-  return { paths: [...files, ...deleted], isWhole: false };
+  // A built folder is not saved, so it must not be cleared.
+  const cleared = hidden.filter((path) => found.has(path) || !entryAt(path));
+  return { paths: [...files, ...cleared], isWhole: false };
 }
 
 function collect(path: RawPath, built: BuiltFiles, members: Set<RawPath>): void {
@@ -74,17 +94,40 @@ function collect(path: RawPath, built: BuiltFiles, members: Set<RawPath>): void 
 export function restore(archive: string): void {
   const extract = ["--extract", "--gzip", `--file=${archive}`];
   const list = run("tar", [...extract, "--to-stdout", "--occurrence", listName]);
-  const { paths, isWhole, isGitFolder }: Contents = JSON.parse(list);
+  const { paths, isWhole, isGitFolder, moves = [] }: Contents = JSON.parse(list);
 
   // A workspace that had lost its `.git` keeps the new one.
   const oldGit = isGitFolder ? gitState() : isGitFolder === false ? [".git"] : [];
   const replaced = isWhole
     ? records(git(["ls-files", "-z", ":!:**/node_modules/**", ":!:node_modules"]))
     : paths;
-  for (const path of [...replaced, ...oldGit].sort()) clear(path);
+  const lifted = lift(moves);
+  for (const path of [...replaced, ...oldGit].sort()) {
+    clear(path);
+    const folder = lifted.get(path);
+    if (folder) move(folder, path);
+  }
   // New times, so that a build sees the restored sources as newer than the snapshot's output.
   run("tar", [...extract, "--same-permissions", "--touch", "--anchored", `--exclude=${listName}`]);
   rmSync(archive);
+}
+
+/** Sets renamed folders aside, children first, and answers where each waits, by its new name. */
+function lift(moves: LayerMarks["moves"]): Map<RawPath, RawPath> {
+  const lifted = new Map<RawPath, RawPath>();
+  for (const [from, to] of [...moves].sort(([a], [b]) => b.length - a.length)) {
+    if (!entryAt(from)?.isDirectory()) continue;
+    const aside = mkdtempSync(".berth-moved-");
+    move(from, aside);
+    lifted.set(to, aside);
+  }
+  return lifted;
+}
+
+/** An overlay may refuse a rename, and `mv` then copies. Arguments could not carry raw paths. */
+function move(from: RawPath, to: RawPath): void {
+  mkdirSync(bytes(dirname(to)), { recursive: true });
+  run("xargs", ["-0", "mv", "-T", "--"], { input: `${from}\0${to}\0` });
 }
 
 /** Removes a path, and the folders that this leaves empty. */
