@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { dataLayout, entryOf } from "#berth/storage/data-layout";
 import { memoryRefusal } from "#berth/workers/runner/capacity/decide";
 import { Capacity } from "#berth/workers/runner/capacity/index";
+import { Admission } from "#berth/workers/threads/admission";
 import { scratch } from "../support/repository.ts";
 
 const mb = 1024 * 1024;
@@ -39,6 +40,24 @@ test("memory refuses from its percentage on, attaches and commands apart", async
   );
   const hasRoom = [capacity.hasMemoryForSpare(0), open().capacity.hasMemoryForSpare(0)];
   expect([...hasRoom, open().capacity.hasMemoryForSpare(1e6)]).toEqual([false, true, false]);
+});
+
+test.each([
+  [0, []],
+  [1, ["spares"]],
+  [2, ["spares", "idle sandbox"]],
+])("memory that is short by %i sandboxes costs %j", async (shortBy, cost) => {
+  const freed = [];
+  const capacity = {
+    admitCommand() {
+      if (freed.length < shortBy)
+        throw memoryRefusal({ usedBytes: 1, totalBytes: 1 }, "command", 90);
+    },
+  };
+  const runner = { capacity, shedSpares: async () => freed.push("spares") };
+  const actors = { rest: async (thread) => freed.push(thread) };
+  await new Admission({ runner }, actors, { takeUnused: () => ["idle sandbox"] }).admitCommand();
+  expect(freed).toEqual(cost);
 });
 
 test("the host's reserve refuses attaches, and no command", async () => {

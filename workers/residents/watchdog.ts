@@ -13,6 +13,7 @@ export async function inspect(runner: Runner, fleet: Fleet): Promise<string[]> {
   const { residents, upkeep } = fleet;
   const checks: (() => Promise<string[]>)[] = [
     () => runner.sandboxes.audit(),
+    () => shedSpares(runner),
     async () => (await runner.sweepLayers()).map((layer) => `Removed the stray layer ${layer}.`),
     async () => describe(await upkeep.audit()),
     async () => describe(await upkeep.relieve()),
@@ -30,6 +31,12 @@ export async function inspect(runner: Runner, fleet: Fleet): Promise<string[]> {
     );
   }
   return findings.slice(0, maxFindings);
+}
+
+async function shedSpares(runner: Runner): Promise<string[]> {
+  if (!runner.capacity.isShortOfMemory()) return [];
+  await runner.shedSpares();
+  return ["Memory is short, so no spare is kept."];
 }
 
 async function checkResident(

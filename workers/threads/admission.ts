@@ -90,13 +90,21 @@ export class Admission {
     leave();
   }
 
+  /** Spares go first, since no thread misses them. */
   async #withMemory(admit: () => Promise<void>): Promise<void> {
-    await admit().catch(async (error) => {
+    const admitAfter = (free: () => Promise<unknown>) => async (error: unknown) => {
       if (toFailure(error).code !== "memory-pressure") throw error;
-      const stops = this.#slots.takeUnused().map((thread) => this.#actors.rest(thread, "crowded"));
-      if (!(await Promise.all(stops)).includes(true)) throw error;
+      await free();
       await admit();
-    });
+    };
+    await admit()
+      .catch(admitAfter(() => this.#ports.runner.shedSpares()))
+      .catch(admitAfter(() => this.#stopUnused()));
+  }
+
+  #stopUnused(): Promise<unknown> {
+    const unused = this.#slots.takeUnused();
+    return Promise.all(unused.map((thread) => this.#actors.rest(thread, "crowded")));
   }
 
   async #recover(): Promise<void> {

@@ -54,24 +54,27 @@ export class Capacity {
 
   /** Throws `memory-pressure` or `disk-pressure` unless there is room for a new workspace. */
   async admitAttach(repository: Budgeted): Promise<void> {
-    const refusal = memoryRefusal(this.#readMemory(), "attach", this.#options.attachMemoryPercent);
-    if (refusal) throw refusal;
+    this.#requireMemory("attach");
     await this.spend(repository, attachBytes, async () => {}, { keepsReading: true });
   }
 
-  /** Whether one more may boot beside those that the host has. None does while attaches are refused. */
+  /** Whether attaches are refused for want of memory. */
+  isShortOfMemory(): boolean {
+    return percentOf(this.#readMemory()) >= this.#options.attachMemoryPercent;
+  }
+
+  /** Whether one more may boot beside those that the host has, and leave room for an attach. */
   hasMemoryForSpare(count = 0): boolean {
     const memory = this.#readMemory();
     const isWithinShare =
       (count + 1) * spares.bytesEach <= memory.totalBytes * spares.shareOfMemory;
-    return isWithinShare && percentOf(memory) < this.#options.attachMemoryPercent;
+    const withSpare = { ...memory, usedBytes: memory.usedBytes + spares.bytesEach };
+    return isWithinShare && percentOf(withSpare) < this.#options.attachMemoryPercent;
   }
 
   /** Throws `memory-pressure`. A full disk refuses no command, since one may free it. */
   admitCommand(): void {
-    const { commandMemoryPercent } = this.#options;
-    const refusal = memoryRefusal(this.#readMemory(), "command", commandMemoryPercent);
-    if (refusal) throw refusal;
+    this.#requireMemory("command");
   }
 
   /** Sets disk aside while `work` runs, or throws `disk-pressure` before it starts. */
@@ -181,6 +184,14 @@ export class Capacity {
     return [...this.#promises]
       .filter((promise) => !resource || promise.resource === resource)
       .reduce((sum, { bytes }) => sum + bytes, 0);
+  }
+
+  /** A refusal drops its reading, so that the next try sees what has been freed since. */
+  #requireMemory(kind: "attach" | "command"): void {
+    const refusal = memoryRefusal(this.#readMemory(), kind, this.#options[`${kind}MemoryPercent`]);
+    if (!refusal) return;
+    this.#memory = undefined;
+    throw refusal;
   }
 
   #readMemory(): MemoryUse {

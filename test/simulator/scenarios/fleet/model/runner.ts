@@ -13,6 +13,7 @@ export function modelRunner(host, generation) {
     ...modelSnapshots(host, access),
     ...modelWorkspaces(host, access, gate),
     gate,
+    shedSpares: () => access.look(() => {}),
     recipes: { of: (repository, sha) => access.look(() => recipeAt(repository, sha)) },
     capacity: modelCapacity(host, access),
     sandboxes: { audit: () => access.look(() => []) },
@@ -29,6 +30,7 @@ function modelCapacity(host, { look }) {
   };
   return {
     admitCommand,
+    isShortOfMemory: () => host.suffers("memory-short"),
     watch: (_repository, job, work) => work(job),
     checkSpent: async () => {},
     shortfall: () => look(shortfall),
