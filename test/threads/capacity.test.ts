@@ -1,4 +1,5 @@
-import { readdirSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { processesUsing, until } from "../support/berth.ts";
@@ -88,9 +89,18 @@ test("a new thread goes to the least loaded resident, and no thread moves", asyn
 test("left alone, sandboxes stop and clean workspaces go, but not under a background process", async () => {
   await ann.sh("sleep 600 >/dev/null 2>&1 &");
   await berth.kill("SIGTERM");
-  Object.assign(berth.env, { BERTH_SANDBOX_IDLE_MS: "300", BERTH_CLEAN_IDLE_MS: "600" });
+  Object.assign(berth.env, {
+    BERTH_SANDBOX_IDLE_MS: "300",
+    BERTH_CLEAN_IDLE_MS: "600",
+    BERTH_SWEEP_RETRY_MS: "600",
+    BERTH_SLOT_WAIT_MS: "240000",
+  });
   await berth.start();
-  for (const thread of [ann, bob, cyd, dee]) await thread.attach({ reuse: true });
+  for (const thread of [ann, bob]) await thread.attach({ reuse: true });
+  // One that made way for those has learned the new settings by that, and may be gone already.
+  for (const thread of [cyd, dee]) {
+    await thread.attach({ reuse: true }).catch(({ code }) => expect(code).toBe("needs-recreate"));
+  }
 
   for (const thread of [cyd, dee]) {
     await soon(() => rowOf(thread)).toMatchObject({ evicted: true, evictedWhy: "idle" });
@@ -105,4 +115,52 @@ test("left alone, sandboxes stop and clean workspaces go, but not under a backgr
   expect(readdirSync(join(berth.data, "layers"))).toHaveLength(2);
   expect(await ann.sh("pkill -x sleep && echo ran")).toBe("ran");
   await soon(() => processesUsing(join(berth.data, "layers"))).toEqual([]);
+});
+
+test("a layer that cannot be deleted fails no detach, and the watchdog removes it later", async () => {
+  const layers = join(berth.data, "layers");
+  // Permissions do not stop root.
+  const [program, forbid, allow] =
+    process.geteuid() === 0 ? ["chattr", "+i", "-i"] : ["chmod", "u-w", "u+w"];
+  execFileSync(program, [forbid, layers]);
+  const detached = await bob.detach().finally(() => execFileSync(program, [allow, layers]));
+  expect(detached).toMatchObject({ released: true, salvaged: expect.any(String) });
+  expect(readdirSync(layers)).toHaveLength(2);
+
+  expect((await debug("run-watchdog")).findings.join()).toContain("Removed the stray layer");
+  expect(readdirSync(layers)).toHaveLength(1);
+});
+
+test("a salvage that failed is tried again, with no call", async () => {
+  const archives = join(berth.data, "archives");
+  rmSync(archives, { recursive: true });
+  writeFileSync(archives, "in the way");
+  expect((await ann.detach({ force: true })).reason).toMatch(/^salvage-failed/);
+  rmSync(archives);
+  const salvaged = await until(async () => (await rowOf(ann)).salvaged);
+  await ann.attach({ restore: salvaged, runId: "stays" });
+  expect(await ann.sh("cat note")).toBe("mine");
+});
+
+test("an attach that waits for a slot through a rebuild gets the new snapshot", async () => {
+  const commands = { build: "date +%s%N > built" };
+  const other = makeRepository({ ".gitignore": "built\n" });
+  const resource = await berth.onboard(other.path, { commands });
+  const [one, two, waiter] = [1, 2, 3].map(() => berth.thread(resource));
+  for (const thread of [one, two]) {
+    await thread.attach({ refHint: "main", runId: "run" });
+    await berth.call("/run-deadline", { ...thread.call, runId: "run", remainingMs: 600_000 });
+  }
+
+  // The attach fetches a branch that the mirror lacks, which shows that it has been planned.
+  other.commitOn("late", {});
+  const waiting = waiter.attach({ refHint: "late", runId: "run" });
+  const mirror = join(berth.data, "mirrors", resource.slice(5).replace("/", "+"));
+  await until(() => execFileSync("git", ["-C", mirror, "for-each-ref"]).includes("late"));
+  await berth.client.rebuild({ resource });
+  await berth.settled(resource);
+  const old = await one.sh("cat built");
+  await one.detach();
+  await waiting;
+  expect(await waiter.sh("cat built")).not.toBe(old);
 });

@@ -11,9 +11,12 @@ export interface Attached {
   choice: RefChoice | null;
 }
 
+/** How often one attach starts over because its snapshot was replaced. */
+const maxRestarts = 3;
+
 /** Plans an attach, finds room for it, and hands it to the binding. */
-export async function attach(parts: Parts, call: AttachCall): Promise<Attached> {
-  const { actors, admission, residents, options, newId } = parts;
+export async function attach(parts: Parts, call: AttachCall, restarts = 0): Promise<Attached> {
+  const { actors, admission, residents, runner, options, newId } = parts;
   // A sweep may change the binding while the attach is planned. It is then planned again.
   for (;;) {
     const bound = await checkedBinding(parts, call);
@@ -22,8 +25,13 @@ export async function attach(parts: Parts, call: AttachCall): Promise<Attached> 
     const { resident, leave } = makesWorkspace
       ? await admission.place(call, placed, "attach")
       : { resident: present(placed), leave: await admission.take(call, present(placed), "attach") };
+    const planned = restarts < maxRestarts ? plan.serving : null;
+    // Awaited before the slot is left, so that the attach does not go to the back of the line.
+    const startOver = (): Promise<Attached> => attach(parts, call, restarts + 1);
     try {
-      const repository = await residents.repository(call.resource);
+      const { context } = await residents.get(call.resource);
+      if (planned && planned.snapshot.id !== context.snapshot?.id) return await startOver();
+      const repository = present(context.repository);
       if (makesWorkspace) await admission.admitWorkspace(repository);
       const binding = await actors.ask(call, {
         type: "attach",
@@ -34,8 +42,15 @@ export async function attach(parts: Parts, call: AttachCall): Promise<Attached> 
         policy: policyOf(options, repository),
       });
       if (binding?.workspace) admission.noteAwake(call, resident);
-      if (binding?.outcome.failure) throw failureOf(binding);
-      if (binding) return { binding, choice: plan.choice };
+      if (!binding) continue;
+      if (!binding.outcome.failure) return { binding, choice: plan.choice };
+      // A rebuild may have removed the snapshot before the binding had claimed it.
+      const isOvertaken =
+        planned &&
+        binding.outcome.failure.code !== "attach-interrupted" &&
+        !(await runner.snapshots.isWhole(repository, planned.snapshot));
+      if (isOvertaken && !binding.workspace) return await startOver();
+      throw failureOf(binding);
     } finally {
       leave();
     }
