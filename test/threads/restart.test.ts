@@ -1,4 +1,4 @@
-import { readdirSync } from "node:fs";
+import { existsSync, readdirSync, realpathSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
@@ -77,6 +77,26 @@ test.each([5, 100, 400])("kill -9 at %i ms into a detach loses no work", async (
   const { salvaged } = threads.find(({ threadKey }) => threadKey === thread.threadKey);
   await thread.attach({ restore: salvaged });
   expect(await thread.sh("cat note")).toBe("mine");
+});
+
+test("kill -9 during an op leaves neither its workspace nor its command", async () => {
+  const commands = { test: "echo started; sleep 600" };
+  const other = await berth.onboard(makeRepository().path, { commands });
+  const claims = join(berth.data, "workspaces");
+  const opClaims = () => readdirSync(claims).filter((id) => id.startsWith("op-"));
+  const events = berth.client.opStream({ resource: other, op: "test" })[Symbol.asyncIterator]();
+  // The caller stays, since its leaving would end the op.
+  while ((await events.next()).value.type !== "stdout");
+  const layer = realpathSync(join(claims, opClaims()[0]));
+  await berth.kill();
+  await events.return().catch(() => {});
+  expect(processesUsing(layer)).not.toEqual([]);
+
+  await berth.start();
+  await until(() => !existsSync(layer) && processesUsing(layer).length === 0);
+  expect(opClaims()).toEqual([]);
+  expect(await berth.client.salvages({ resource: other })).toEqual({ salvages: [] });
+  await berth.client.offboard({ resource: other });
 });
 
 test("after all those restarts, an offboard leaves no layer behind", async () => {
