@@ -11,6 +11,7 @@ const long = [
   "test/simulator/*.test.ts",
   "test/threads/restart.test.ts",
   "test/cli/server.test.ts",
+  "test/workspace/*.test.ts",
 ];
 
 export default defineConfig({
