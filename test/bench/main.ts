@@ -9,6 +9,8 @@ const benchmarks = {
   exec: () => import("./exec.ts"),
   idle: () => import("./idle.ts"),
   refresh: () => import("./refresh.ts"),
+  "test-suite": () => import("./test-suite.ts"),
+  "git-status": () => import("./git-status.ts"),
   events: () => import("./events.ts"),
   scale: () => import("./scale.ts"),
 };
@@ -22,6 +24,8 @@ const { values: flags, positionals } = parseArgs({
     alone: { type: "boolean", default: false },
     seconds: { type: "string", default: "10" },
     threads: { type: "string", default: "1000" },
+    repository: { type: "string" },
+    command: { type: "string" },
   },
 });
 const names = positionals.length > 0 ? positionals : Object.keys(benchmarks);
@@ -29,6 +33,8 @@ const options = {
   alone: flags.alone,
   seconds: Number(flags.seconds),
   threads: Number(flags.threads),
+  repository: flags.repository,
+  command: flags.command,
 };
 if (
   flags.help ||
@@ -42,6 +48,8 @@ if (
     "--alone",
     "--seconds N",
     "--threads N",
+    "--repository URL",
+    "--command BASH",
     ...Object.keys(benchmarks),
   ];
   note(`Usage: npm run bench -- [${choices.join("] [")}]`);
@@ -50,6 +58,7 @@ if (
     "With --alone, events leaves Restate out. --seconds is the length of each load, 10 by default.",
   );
   note("--threads is how many threads idle binds, 1000 by default.");
+  note("test-suite and git-status use Berth's own repository, or --repository with its --command.");
   process.exit(flags.help ? 0 : 2);
 }
 

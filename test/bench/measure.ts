@@ -14,6 +14,9 @@ export interface Options {
   seconds: number;
   /** How many idle threads are bound. */
   threads: number;
+  /** A git URL or an absolute path, and the command that tests it. */
+  repository?: string;
+  command?: string;
   /** Leaves Restate out. */
   alone: boolean;
 }
