@@ -1,3 +1,4 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Readable } from "node:stream";
 import type { LimitName } from "./guest/wire.ts";
 
@@ -132,6 +133,14 @@ export interface SandboxLog {
   warn(facts: object, message: string): void;
 }
 
+/** A plain-HTTP request from the sandbox of `layer`, for a name under `berth.internal`. */
+export interface DoorRequest {
+  request: IncomingMessage;
+  response: ServerResponse;
+  url: URL;
+  layer: string;
+}
+
 export interface SandboxesOptions {
   /** The sandboxes' own state folder, on the file system that holds the layers. */
   folder: string;
@@ -139,6 +148,7 @@ export interface SandboxesOptions {
   runsc?: string;
   log?: SandboxLog;
   limits?: Partial<Limits>;
+  serveDoor?(request: DoorRequest): Promise<void>;
   /** Where npm's configuration and the host's proxy are read from. `process.env` by default. */
   env?: NodeJS.ProcessEnv;
 }

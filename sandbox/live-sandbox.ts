@@ -203,7 +203,7 @@ export class LiveSandbox {
 
   async #listen(egress: Egress): Promise<void> {
     const sockets = join(this.bundle, "sockets");
-    const proxy = egress.proxyFor(() => this.spec.allowHosts ?? []);
+    const proxy = egress.proxyFor(this.spec.layer, () => this.spec.allowHosts ?? []);
     this.#stopListening.push(
       await listenInFolder(sockets, socketNames.egress, proxy, { allowHalfOpen: true }),
     );

@@ -30,7 +30,7 @@ async function statePaths(given: string) {
  * const sandbox = await sandboxes.wake({ layer, snapshot });
  */
 export async function openSandboxes(options: SandboxesOptions): Promise<Sandboxes> {
-  const { log, env = process.env } = options;
+  const { log, serveDoor, env = process.env } = options;
   const runsc = await requireRunsc(options.runsc);
   await mkdir(join(options.folder, "running"), { recursive: true, mode: 0o700 });
   const { folder, bundles } = await statePaths(options.folder);
@@ -38,7 +38,7 @@ export async function openSandboxes(options: SandboxesOptions): Promise<Sandboxe
   await chmod(bundles, 0o700);
 
   const programs = findHostPrograms(env);
-  const egress = await openEgress({ folder, env, programs, log });
+  const egress = await openEgress({ folder, env, programs, log, serveDoor });
   const roots = new Roots({ folder, env, programs: await programs, files: egress.files, log });
   const limits = resolveLimits(options.limits);
   const host = { runsc, roots, egress, limits, groupParents: prepareGroupParents() };

@@ -72,10 +72,12 @@ async function inWorkspace<const Result>(
 }
 
 async function* execute(input: CheckedInput<"exec">, call: Call): AsyncGenerator<CommandEvent> {
-  const { command, env, timeoutMs, execId = randomUUID() } = input;
-  const { sandbox, leave } = await call.bindings.enter(input, "command");
+  const { command, timeoutMs, execId = randomUUID() } = input;
+  const visit = await call.bindings.enter(input, "command");
+  const { sandbox, leave } = visit;
   let mayStillRun = true;
   try {
+    const env = { ...call.doors.environment(visit, input), ...input.env };
     const execution = { command, env, timeoutMs, execId: callersId(execId) };
     for await (const event of sandbox.exec(execution, call.request.signal)) {
       if (event.type === "exit") mayStillRun = false;

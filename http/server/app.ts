@@ -1,7 +1,6 @@
 import { type Context, Hono } from "hono";
 import type { Logger } from "pino";
 import { BerthError, toFailure } from "../../actors/error.ts";
-import type { Services } from "../../workers/services.ts";
 import type { Operation } from "../contract/operation.ts";
 import { type OperationName, operations } from "../contract/operations.ts";
 import type { Settings } from "../contract/settings.ts";
@@ -18,7 +17,11 @@ import { inputOf } from "./input.ts";
 import { type Explain, slowReply, streamReply } from "./replies.ts";
 
 /** A route for each operation: bearer, input, handler, reply. */
-export function createApp(services: Services, settings: Settings, log: Logger): Hono {
+export function createApp(
+  services: Omit<Call, "settings" | "request">,
+  settings: Settings,
+  log: Logger,
+): Hono {
   const app = new Hono();
   const authorize = authorizer(settings);
 

@@ -5,10 +5,11 @@ import { setFlagsFromString } from "node:v8";
 import { createAdaptorServer } from "@hono/node-server";
 import type { Logger } from "pino";
 import { BerthError } from "../../actors/error.ts";
-import { stopAllSandboxes } from "../../sandbox/index.ts";
+import { type DoorRequest, stopAllSandboxes } from "../../sandbox/index.ts";
 import { dataLayout } from "../../storage/data-layout.ts";
 import { openServices } from "../../workers/services.ts";
 import type { Settings } from "../contract/settings.ts";
+import { type Doors, openDoors } from "../doors/index.ts";
 import { createApp } from "./app.ts";
 import { bodyOf } from "./errors.ts";
 
@@ -37,11 +38,20 @@ export async function startServer(settings: Settings, log: Logger): Promise<Runn
   }) as Server;
   // The port comes first: nothing has been started yet if it is taken.
   const url = await listen(server, settings);
-  const services = await openServices({ ...settings, log }).catch((error) => {
+  // An adopted sandbox may knock before the doors are open, and then waits.
+  const serveDoor = async (request: DoorRequest): Promise<void> => (await doorsOpen).serve(request);
+  const opening = openServices({ ...settings, log, serveDoor });
+  const doorsOpen: Promise<Doors> = opening.then((services) =>
+    openDoors(services, settings).catch(async (error) => {
+      await services.close();
+      throw error;
+    }),
+  );
+  const [services, doors] = await Promise.all([opening, doorsOpen]).catch((error) => {
     server.close().closeAllConnections();
     throw error;
   });
-  answer = createApp(services, settings, log).fetch;
+  answer = createApp({ ...services, doors }, settings, log).fetch;
 
   async function handOver(): Promise<void> {
     answer = notReady;

@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
 import { createSecureContext, type SecureContext } from "node:tls";
-import type { SandboxLog } from "../contract.ts";
+import type { SandboxesOptions, SandboxLog } from "../contract.ts";
 import { guestPaths } from "../guest/layout.ts";
 import type { HostPrograms } from "../roots/host-programs.ts";
 import { issue, openAuthority } from "./authority.ts";
@@ -17,12 +17,12 @@ export interface Egress {
   files: Record<string, string>;
   guestSettings(allowHosts: readonly string[]): GuestSettings;
   /** Serves one sandbox's connections. */
-  proxyFor(allowHosts: () => readonly string[]): (socket: Socket) => void;
+  proxyFor(layer: string, allowHosts: () => readonly string[]): (socket: Socket) => void;
   /** Streams in flight go on to their end. */
   close(): void;
 }
 
-export interface EgressOptions {
+export interface EgressOptions extends Pick<SandboxesOptions, "serveDoor"> {
   folder: string;
   env: NodeJS.ProcessEnv;
   programs: Promise<HostPrograms>;
@@ -32,7 +32,8 @@ export interface EgressOptions {
 /** Guests choose the names, so the identities kept for them need a bound. */
 const maxIdentities = 64;
 
-export async function openEgress({ folder, env, programs, log }: EgressOptions): Promise<Egress> {
+export async function openEgress(options: EgressOptions): Promise<Egress> {
+  const { folder, env, programs, log, serveDoor } = options;
   const [npm, authority] = await Promise.all([readNpmConfig(env), openAuthority(folder)]);
   const ecosystems = readEcosystems(env, await programs);
   const trusted = await readCertificates(ecosystems.flatMap((part) => part.certificateFiles));
@@ -52,6 +53,7 @@ export async function openEgress({ folder, env, programs, log }: EgressOptions):
     registries: new Registries(config, sources),
     upstream,
     identityFor,
+    serveDoor,
     log,
   });
   return {
@@ -60,7 +62,7 @@ export async function openEgress({ folder, env, programs, log }: EgressOptions):
       ...ecosystems.map(({ files }) => files),
     ),
     guestSettings: (allowHosts) => guestSettings(config, ecosystems, allowHosts),
-    proxyFor: (allowHosts) => (socket) => proxy.accept(socket, { allowHosts }),
+    proxyFor: (layer, allowHosts) => (socket) => proxy.accept(socket, { layer, allowHosts }),
     close: () => upstream.close(),
   };
 }

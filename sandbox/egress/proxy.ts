@@ -9,7 +9,7 @@ import type { Socket } from "node:net";
 import { pipeline } from "node:stream";
 import { type SecureContext, TLSSocket } from "node:tls";
 import { BerthError } from "../../actors/error.ts";
-import type { SandboxLog } from "../contract.ts";
+import type { SandboxesOptions, SandboxLog } from "../contract.ts";
 import {
   allowedReach,
   formatAuthority,
@@ -21,7 +21,7 @@ import {
 import { looksLikeRegistry, type Registries } from "./registries.ts";
 import type { Upstream } from "./upstream.ts";
 
-export interface ProxyParts {
+export interface ProxyParts extends Pick<SandboxesOptions, "serveDoor"> {
   registries: Registries;
   upstream: Upstream;
   /** The TLS identity with which the proxy answers for a host. */
@@ -31,12 +31,16 @@ export interface ProxyParts {
 
 /** What a connection's requests are judged by. */
 interface Caller {
+  layer: string;
   allowHosts(): readonly string[];
   /** Set inside a tunnel that the proxy ends itself. Its requests name only a path. */
   origin?: string;
 }
 
 const hopByHopHeaders = /^(connection|keep-alive|proxy-.*|te|trailer|upgrade|expect)$/;
+
+/** No such name is ever looked up: the host answers for it. */
+const isDoor = (host: string): boolean => host.endsWith(".berth.internal");
 
 const tunnelOpened = "HTTP/1.1 200 Connection Established\r\n\r\n";
 
@@ -76,6 +80,13 @@ export class EgressProxy {
     const caller = this.#callers.get(client) as Caller;
     const { host, port = 443 } = parseAuthority(authority) ?? {};
     if (!host || caller.origin) throw malformed();
+    if (isDoor(host)) {
+      if (port !== 80)
+        throw new BerthError("egress-denied", `Ask for http://${host}, without TLS.`);
+      // Some clients tunnel plain HTTP too.
+      client.write(tunnelOpened);
+      return this.accept(client, { ...caller, origin: `http://${host}` });
+    }
     const target = { host, port };
     await this.#consider(target, caller);
     const registry = registries.at(target);
@@ -102,12 +113,15 @@ export class EgressProxy {
   }
 
   async #forward(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const { registries, upstream } = this.#parts;
+    const { registries, upstream, serveDoor } = this.#parts;
     const caller = this.#callers.get(request.socket) as Caller;
     const { method = "GET", url: given = "" } = request;
     const address = given.startsWith("/") ? `${caller.origin}${given}` : given;
     if (!/^https?:/.test(address) || !URL.canParse(address)) throw malformed();
     const asked = new URL(address);
+    if (serveDoor && isDoor(asked.hostname)) {
+      return serveDoor({ request, response, url: asked, layer: caller.layer });
+    }
     await this.#consider(targetOf(asked), caller);
     const url = this.#reach(targetOf(asked), caller)
       ? asked

@@ -2,7 +2,12 @@ import { mkdir, rm } from "node:fs/promises";
 import { basename } from "node:path";
 import type { Logger } from "pino";
 import type { Repository, Snapshot } from "../../machines/repository.ts";
-import { type Limits, openSandboxes, type Sandboxes } from "../../sandbox/index.ts";
+import {
+  type Limits,
+  openSandboxes,
+  type Sandboxes,
+  type SandboxesOptions,
+} from "../../sandbox/index.ts";
 import type { Hold } from "../../storage/backup/hold.ts";
 import { Claims } from "../../storage/claims.ts";
 import { dataLayout } from "../../storage/data-layout.ts";
@@ -26,6 +31,7 @@ import { Workspaces } from "./workspaces.ts";
 export interface RunnerOptions
   extends CapacityOptions,
     Omit<Partial<Limits>, keyof CapacityOptions>,
+    Pick<SandboxesOptions, "serveDoor">,
     ForgeOptions {
   data: string;
   runsc?: string;
@@ -46,6 +52,8 @@ export interface Runner {
   gate: WorkspaceGate;
   capacity: Capacity;
   sandboxes: Pick<Sandboxes, "list" | "audit" | "isQuiet">;
+  /** What names a workspace's sandbox, if it has a layer. */
+  layerOf(workspaceId: string): string | undefined;
   /** Returns at once. Spares that are dead, or on another snapshot, are replaced. */
   keepSpares(repository: Repository, snapshot: Snapshot, residents?: number): void;
   dropSpares(resource: string): Promise<void>;
@@ -60,13 +68,19 @@ export interface Runner {
 
 /** Only for the holder of the data folder's lock, since it clears away what a crash left. */
 export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Runner> {
-  const { data, runsc, log } = options;
+  const { data, runsc, log, serveDoor } = options;
   const layout = dataLayout(data);
   await rm(layout.scratch, { recursive: true, force: true, maxRetries: 3 });
   for (const folder of Object.values(layout)) await mkdir(folder, { recursive: true, mode: 0o700 });
 
   const forges = await openForges(options);
-  const sandboxes = await openSandboxes({ folder: layout.sandboxes, limits: options, runsc, log });
+  const sandboxes = await openSandboxes({
+    folder: layout.sandboxes,
+    limits: options,
+    runsc,
+    log,
+    serveDoor,
+  });
   const repositories = new Repositories(layout, forges);
   const capacity = new Capacity(layout, options);
   const spares = new Spares(sandboxes, layout.layers, log, (count) =>
@@ -111,6 +125,7 @@ export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Ru
     gate,
     capacity,
     sandboxes,
+    layerOf: (workspaceId) => claims.layerOf(workspaceId),
     keepSpares(repository, snapshot, residents = repository.residents) {
       const spec = specOver(host, repository, snapshot);
       spares.keep(repository.resource, spec, options.spares * residents);

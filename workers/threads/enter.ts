@@ -1,7 +1,8 @@
 import { toFailure } from "../../actors/error.ts";
-import { reconfigured, type Thread } from "../../machines/binding/context.ts";
+import { type BindingContext, reconfigured, type Thread } from "../../machines/binding/context.ts";
 import type { Caller } from "../../machines/binding/decide-attach.ts";
 import { present } from "../../machines/narrowing.ts";
+import type { Workspace } from "../../machines/repository.ts";
 import type { Sandbox } from "../../sandbox/contract.ts";
 import { attachedBinding, checkedBinding, refuseIfStale } from "./checks.ts";
 import type { Parts } from "./parts.ts";
@@ -10,6 +11,9 @@ import type { Leave } from "./slots.ts";
 /** A call's use of its thread's sandbox and slot. */
 export interface ThreadVisit {
   sandbox: Sandbox;
+  binding: BindingContext;
+  /** With its repository's record as it is now. */
+  workspace: Workspace;
   /** A command that may still run keeps the slot until it ends. */
   leave(options?: { mayStillRun: boolean }): void;
 }
@@ -55,6 +59,8 @@ async function tryVisit(
     admission.noteAwake(call, present(view.context.resident));
     return {
       sandbox,
+      binding: view.context,
+      workspace,
       leave(options) {
         leave();
         if (options?.mayStillRun) void admission.leaveAfterCommands(workspace, leaveSlot);
