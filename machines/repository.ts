@@ -67,6 +67,8 @@ export interface Snapshot extends Plan {
   /** The names of the sealed trees that make it, topmost first. */
   lowers: string[];
   createdAt: string;
+  /** Of a bare checkout that stands in for a resident's snapshot: why the resident had none. */
+  cold?: string;
 }
 
 /** A thread's private layer over a snapshot. */

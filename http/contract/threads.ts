@@ -10,6 +10,7 @@ export const threadCall = z.object({
   threadKey,
   runId: z.string().min(1).max(256).optional().describe("The caller's run"),
   fence: z.int().min(0).optional().describe("A rising number; a lower one is refused"),
+  workspaceId: z.string().max(64).optional().describe("From attach. Any other one is refused"),
 });
 
 const pullRequest = z.int().min(1);
@@ -25,7 +26,7 @@ export const attach = operation({
   scope: "operator",
   summary: "Give a thread its workspace",
   reply: "slow",
-  input: threadCall.extend({
+  input: threadCall.omit({ workspaceId: true }).extend({
     refHint: ref.optional().describe("The branch. It sticks until another is named"),
     refByDefault: z.boolean().optional().describe("Use the hint only if the thread has no ref"),
     ownPr: z
@@ -38,9 +39,12 @@ export const attach = operation({
     readonly: z.boolean().optional().describe("Nothing can be pushed; builds still write"),
     reuse: z.boolean().optional().describe("Take the workspace exactly as it stands"),
     restore: salvageId.optional().describe("Bring back salvaged work"),
+    allowCold: z.boolean().optional().describe("If the resident serves nothing, start without it"),
   }),
   output: z.object({
     workspace: z.string().describe("The checkout's path in the sandbox"),
+    workspaceId: z.string().describe("Tells this workspace from the thread's others"),
+    cold: z.string().optional().describe("Why it was made without a resident, and is not built"),
     ref: z.string(),
     sha: z.string().describe("The commit that Berth last checked out"),
     user: z.string(),
@@ -52,7 +56,7 @@ export const attach = operation({
     attachMs: z.number(),
     trace: spans,
     salvaged: z.string().optional().describe("The id of the work in the workspace it replaced"),
-    installError: z.string().optional().describe("Why a restored workspace lacks dependencies"),
+    installError: z.string().optional().describe("Why a restored or cold one lacks dependencies"),
     advanceError: z.string().optional().describe("Why the branch's tip could not be checked out"),
     evicted: z
       .object({

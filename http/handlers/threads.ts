@@ -31,6 +31,8 @@ export const threads: Handlers<"attach" | "detach" | "runDeadline" | "threads"> 
     } = binding.outcome;
     return {
       workspace: "/workspace",
+      workspaceId: workspace.id,
+      cold: workspace.snapshot.cold,
       ref: workspace.ref,
       sha: workspace.sha,
       user: sandboxUser,
@@ -58,7 +60,11 @@ export const threads: Handlers<"attach" | "detach" | "runDeadline" | "threads"> 
       if (released && !isNews(eviction)) {
         return { released, leftBehind: salvage?.leftBehind, salvaged: salvage?.id };
       }
-      if (!isNews(eviction)) return { released, reason: "not-attached: It has no workspace." };
+      // A caller who names a workspace may be repeating a detach whose answer was lost.
+      const salvaged = input.workspaceId && eviction?.salvaged;
+      if (!isNews(eviction)) {
+        return { released, reason: "not-attached: It has no workspace.", salvaged };
+      }
       return {
         released,
         reason: `workspace-evicted: ${noticeOf(eviction)}`,

@@ -34,6 +34,7 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
       "workspace-busy",
       "workspace-evicted",
       "workspace-lost",
+      "workspace-replaced",
       "workspace-stranded",
       "no-archive",
       "stamp-mismatch",

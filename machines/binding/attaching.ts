@@ -52,6 +52,7 @@ export const creating = bindingSetup.createStateConfig({
         // Nothing may stand between a thread and its salvaged work.
         onError: [
           { guard: "isRestore", target: "installed", actions: "recordInstallFailure" },
+          { guard: "isCold", target: "installed", actions: "recordInstallFailure" },
           discard,
         ],
       },
@@ -106,7 +107,10 @@ export const updating = bindingSetup.createStateConfig({
           target: "ready",
           actions: { type: "recordInstall", params: ({ event }) => event.output },
         },
-        onError: stayAttached,
+        onError: [
+          { guard: "isCold", target: "ready", actions: "recordInstallFailure" },
+          stayAttached,
+        ],
       },
       on: { interrupt: { target: "#binding.attached", actions: "recordInterruption" } },
     },

@@ -142,7 +142,7 @@ export function newWorkspace(
   { repository, snapshot }: Serving,
   request: AttachRequest = {},
 ): Workspace {
-  const { id: _, lowers, createdAt: __, ref, sha, ...recipe } = snapshot;
+  const { id: _, lowers, createdAt: __, cold, ref, sha, ...recipe } = snapshot;
   return {
     id,
     repository,
@@ -151,7 +151,7 @@ export function newWorkspace(
     ref,
     sha,
     recipe,
-    installed: recipe.lockfileHash,
+    installed: cold ? null : recipe.lockfileHash,
     readonly: request.readonly ?? false,
     isRestored: request.restore !== undefined,
   };
@@ -180,6 +180,7 @@ export function readiness({ recipe, installed, snapshot, sha, isRestored }: Work
   const reconciled = hasDependencies && installed !== snapshot.lockfileHash;
   const deps = reconciled ? "reconcile" : hasDependencies ? "snapshot" : "none";
   const isSameRecipe =
+    !snapshot.cold &&
     recipe.lockfileHash === snapshot.lockfileHash &&
     recipe.commands.build === snapshot.commands.build;
   return { reconciled, deps, built: sha === snapshot.sha && isSameRecipe && !isRestored };

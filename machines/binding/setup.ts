@@ -98,6 +98,7 @@ export const bindingSetup = setup({
     isAtTarget: ({ context }) => isAt(present(context.workspace), attachOf(context).target),
     isInstalled: ({ context }) => !needsInstall(present(context.workspace)),
     isRestore: ({ context }) => attachOf(context).request.restore !== undefined,
+    isCold: ({ context }) => present(context.workspace).snapshot.cold !== undefined,
     isTipsFault: ({ event }) =>
       /^(source-refused|submodule-failed|lfs-failed|bad-manifest)$/.test(failureOf(event).code),
     canCreate: ({ context: { call } }) => call?.type === "attach" && call.serving !== null,

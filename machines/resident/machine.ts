@@ -9,7 +9,7 @@ const giveUp = { target: "#registered.discarding", actions: "recordFailure" } as
 const discardingBefore = (next: string, description: string) =>
   residentSetup.createStateConfig({
     description,
-    tags: ["busy"],
+    tags: ["busy", "discarding"],
     entry: "dropSnapshots",
     invoke: { src: "discard", input: inputs.repository, onDone: next, onError: next },
     after: { stepDeadline: next },

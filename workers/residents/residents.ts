@@ -1,7 +1,7 @@
 import { type Actors, BerthError, type Log } from "../../actors/index.ts";
 import { present } from "../../machines/narrowing.ts";
 import { notOnboarded } from "../../machines/registry/admission.ts";
-import type { Repository } from "../../machines/repository.ts";
+import type { Repository, Workspace } from "../../machines/repository.ts";
 import type {
   ReleasedThread,
   ResidentContext,
@@ -77,6 +77,18 @@ export class Residents {
     throw notServing(view);
   }
 
+  /** The record for a cold workspace, once no removal is under way that would take its files. */
+  async standing(resource: string): Promise<Repository> {
+    const view = await this.#when(resource, ({ tags }) => !tags.includes("discarding"));
+    if (!view.tags.includes("registered") || view.tags.includes("leaving")) throw notServing(view);
+    return present(view.context.repository);
+  }
+
+  /** Throws unless a new workspace may be made now. */
+  async admit({ repository: { resource }, snapshot }: Workspace): Promise<void> {
+    await (snapshot.cold ? this.standing(resource) : this.serving(resource));
+  }
+
   /** Costs a commit only a few times in each idle period, so it may be called for every command. */
   noteUse(resource: string): void {
     const { now, residentIdleMs, log } = this.#options;
@@ -147,5 +159,6 @@ export function notServing(view: ResidentView): BerthError {
     : state === "onboarding"
       ? "is still onboarding. Try again when it is warm."
       : `has no snapshot to serve. Fix the cause, then ${state === "down" ? "rebuild it" : "try again"}. ${reasonOf(view)}`;
-  return new BerthError("not-serving", `${view.id} ${problem}`, { details: { state } });
+  const details = { state, reason: reasonOf(view) };
+  return new BerthError("not-serving", `${view.id} ${problem}`, { details });
 }

@@ -13,10 +13,7 @@ import { completeInstall } from "./snapshots/complete-install.ts";
 import type { DependencySets } from "./snapshots/dependency-sets.ts";
 import type { SetOrder } from "./snapshots/install-set.ts";
 import { isNear, moveFromBase, recordBuilt, whereBuilt } from "./snapshots/shortcuts.ts";
-import { groupOf, ofKind } from "./snapshots/trees.ts";
-
-/** A checkout holds the history, and the files at about twice its packed size. */
-const checkoutBytesPerMirrorByte = 3;
+import { checkoutBytesPerMirrorByte, groupOf, ofKind } from "./snapshots/trees.ts";
 
 /** Makes and removes snapshots. Each method is one step of a resident, and safe to repeat. */
 export class Provisioner {

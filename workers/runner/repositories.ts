@@ -40,10 +40,11 @@ export class Repositories {
   /** Brings the mirror in line with the origin, and answers the tip to keep warm. */
   async sync(repository: Repository, watch: Watch = {}): Promise<Tip> {
     await this.mirror(repository.resource).sync(repository.url, watch);
-    return this.#defaultTip(repository);
+    return this.defaultTip(repository);
   }
 
-  async #defaultTip({ resource, url, defaultRef }: Repository): Promise<Tip> {
+  /** As the mirror has it now. */
+  async defaultTip({ resource, url, defaultRef }: Repository): Promise<Tip> {
     const mirror = this.mirror(resource);
     const branches = await mirror.branches();
     if (branches.size === 0) {

@@ -19,7 +19,7 @@ export function bindingHandlers(
   return {
     async claimLayer(workspace, job) {
       // The binding is on record by now. So an offboard either fails this check, or lists it.
-      await (await fleet).residents.serving(workspace.repository.resource);
+      await (await fleet).residents.admit(workspace);
       job.signal.throwIfAborted();
       await workspaces.claimLayer(workspace, job);
     },

@@ -30,7 +30,10 @@ export async function attach(parts: Parts, call: AttachCall, restarts = 0): Prom
     const startOver = (): Promise<Attached> => attach(parts, call, restarts + 1);
     try {
       const { context } = await residents.get(call.resource);
-      if (planned && planned.snapshot.id !== context.snapshot?.id) return await startOver();
+      const served = context.snapshot?.id;
+      if (planned && !planned.snapshot.cold && planned.snapshot.id !== served) {
+        return await startOver();
+      }
       const repository = present(context.repository);
       if (makesWorkspace) await admission.admitWorkspace(repository);
       const binding = await actors.ask(call, {

@@ -19,9 +19,18 @@ export async function beginCall(
   if (fence !== bound?.fence) await actors.send(call, { type: "fence", fence, runId });
 }
 
-export function refuseIfStale(binding: BindingContext | undefined, caller: Caller): void {
+/** Refuses a call of a run that is over, or one that was meant for an earlier workspace. */
+export function refuseIfStale(
+  binding: BindingContext | undefined,
+  caller: Caller & { workspaceId?: string },
+): void {
   const stale = staleFence(binding ?? unbound, caller);
   if (stale) throw BerthError.from(stale);
+  const { workspaceId } = caller;
+  if (workspaceId && binding?.workspace && binding.workspace.id !== workspaceId) {
+    const message = "An attach has replaced the workspace that this call names. Attach again.";
+    throw new BerthError("workspace-replaced", message, { details: { needs: "attach" } });
+  }
 }
 
 /** The settled binding, once it has learnt of any loss of its layer. */

@@ -27,7 +27,11 @@ export function noticeOf({ reason, at, salvaged }: Eviction): string {
 /** The answer to a call on a thread that has no workspace. */
 export function missingWorkspace(binding: BindingContext | undefined): BerthError {
   const evicted = binding?.eviction ?? null;
-  if (!isNews(evicted)) return notAttached();
+  const detachedWork = evicted?.salvaged;
+  if (!isNews(evicted)) {
+    const { code, message, details } = notAttached();
+    return new BerthError(code, message, { details: { ...details, detachedWork } });
+  }
   const { salvaged } = evicted;
   const message = `${noticeOf(evicted)}${salvaged ? "" : " Attach again."}`;
   return new BerthError("workspace-evicted", message, {

@@ -3,6 +3,7 @@ import {
   type Attach,
   type BindingContext,
   isNews,
+  type Serving,
   type Thread,
 } from "../../machines/binding/context.ts";
 import {
@@ -23,7 +24,7 @@ import type { Tip } from "../../machines/repository.ts";
 import { noticeOf } from "./notice.ts";
 import type { ThreadPorts } from "./options.ts";
 
-export type AttachCall = Thread & AttachRequest & { sha?: string };
+export type AttachCall = Thread & AttachRequest & { sha?: string; allowCold?: boolean };
 
 export interface AttachPlan
   extends Pick<Attach, "request" | "choice" | "target" | "defaultRef" | "serving"> {
@@ -36,12 +37,32 @@ const verifyTimeoutMs = 5000;
 /** Settled before the binding hears of the attach, so that a bad ref costs no workspace. */
 export async function planAttach(
   ports: ThreadPorts,
+  { allowCold, ...call }: AttachCall,
+  binding: BindingContext | undefined,
+): Promise<AttachPlan> {
+  const { residents, runner } = ports;
+  try {
+    return await planOn(() => residents.serving(call.resource), ports, call, binding);
+  } catch (error) {
+    const { code, details } = toFailure(error);
+    if (!allowCold || code !== "not-serving") throw error;
+    const repository = await residents.standing(call.resource);
+    const why = [`${call.resource} was ${details?.state}.`, details?.reason ?? []].flat().join(" ");
+    const snapshot = await runner.snapshots.cold.obtain(repository, why);
+    return planOn(async () => ({ repository, snapshot }), ports, call, binding);
+  }
+}
+
+/** `serve` may fail without harm to an attach that keeps its workspace. */
+async function planOn(
+  serve: () => Promise<Serving>,
+  ports: ThreadPorts,
   { resource, threadKey: _, sha, ...asked }: AttachCall,
   binding: BindingContext | undefined,
 ): Promise<AttachPlan> {
   const bound = binding ?? unbound;
   const { workspace } = bound;
-  const serves = asked.reuse && workspace ? undefined : ports.residents.serving(resource);
+  const serves = asked.reuse && workspace ? undefined : serve();
   const serving = await serves?.catch((error) => {
     if (!workspace || toFailure(error).code === "not-onboarded") throw error;
   });

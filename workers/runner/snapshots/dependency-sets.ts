@@ -61,7 +61,7 @@ export class DependencySets {
   }
 
   /** Archives a workspace's trees without holding its thread up. */
-  archiveSoon({ repository }: SetOrder, names: string[]): void {
+  archiveSoon({ repository }: Pick<SetOrder, "repository">, names: string[]): void {
     const { trees, log } = this.#host;
     const archived = Promise.all(
       names.map((name) => trees.archive(repository, name, this.#closing.signal)),

@@ -4,6 +4,7 @@ import { measureFolders } from "../../../sandbox/index.ts";
 import type { Job } from "../checkout.ts";
 import type { Host } from "../host.ts";
 import type { Builders } from "./builders.ts";
+import { ColdSnapshots } from "./cold-snapshots.ts";
 import type { DependencySets } from "./dependency-sets.ts";
 import { groupOf } from "./trees.ts";
 
@@ -20,11 +21,13 @@ const keptThreadSets = 2;
 
 /** Keeps the snapshots that have been built, and the trees that workspaces sit on. */
 export class Snapshots {
+  readonly cold: ColdSnapshots;
   readonly #host: Host;
   readonly #sets: DependencySets;
   readonly #builders: Builders;
 
   constructor(host: Host, sets: DependencySets, builders: Builders) {
+    this.cold = new ColdSnapshots(host, sets);
     this.#host = host;
     this.#sets = sets;
     this.#builders = builders;

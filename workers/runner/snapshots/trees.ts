@@ -9,6 +9,9 @@ import { flushTree } from "../../../storage/trees/guest-tree.ts";
 import { mismatch, type TreeArchives } from "../../../storage/trees/tree-archives.ts";
 import type { Host } from "../host.ts";
 
+/** A checkout holds the history, and the files at about twice its packed size. */
+export const checkoutBytesPerMirrorByte = 3;
+
 /** A tree's name starts with its kind. */
 export type Kind = "build" | "dependencies" | "base" | "mask";
 
