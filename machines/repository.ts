@@ -84,6 +84,8 @@ export interface Workspace extends Tip {
   installed: string | null;
   readonly: boolean;
   isRestored: boolean;
+  /** The thread that it was copied from, and the caller's name for that call. */
+  forkedFrom?: { threadKey: string; callId?: string };
 }
 
 /** Work that was saved from a workspace before its removal. */
@@ -91,6 +93,8 @@ export interface Salvage extends Tip {
   id: string;
   resource: string;
   threadKey: string;
+  /** The name, or else the id, of the checkpoint that it was. */
+  checkpoint?: string;
   /** The commits that it builds on. The archive keeps their history beside it. */
   bases: string[];
   /** Absent if git could not read the workspace. */

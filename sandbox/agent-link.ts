@@ -91,7 +91,10 @@ export class AgentLink {
   }
 
   #expectConnection(): void {
-    this.#silence ??= setTimeout(() => this.close(), silenceLimitMs);
+    this.#silence ??= setTimeout(() => {
+      if (this.#suspension.wasFrozenWithin(silenceLimitMs)) this.#silence?.refresh();
+      else this.close();
+    }, silenceLimitMs);
   }
 }
 

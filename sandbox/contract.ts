@@ -109,6 +109,8 @@ export interface Sandboxes {
   audit(): Promise<string[]>;
   /** Ends the sandbox and its mounts, with every write in the layer. Safe to repeat. */
   stop(layer: string): Promise<void>;
+  /** Runs `work` while no system call is made on a layer. Its processes then go on. */
+  whileFrozen<Result>(layer: string, work: () => Promise<Result>): Promise<Result>;
   /** Whether anything under a stopped layer's `/workspace` may differ from its snapshot. */
   isWritten(layer: string): Promise<boolean>;
   /** Deletes a folder, whatever a guest left in it, after stopping each sandbox that uses it. */

@@ -35,6 +35,20 @@ export function hasRunningChild(pid: number): boolean {
     .some((child) => /^State:\s+R/m.test(readProc(Number(child), "status")));
 }
 
+/** Waits until a signal has stopped each of a process's threads, or the process has ended. */
+export async function awaitStop(pid: number): Promise<void> {
+  const deadline = performance.now() + exitLimitMs;
+  const isStill = (thread: string): boolean =>
+    !/^State:\s+[^TtZX\s]/m.test(readProc(pid, `task/${thread}/status`));
+  while (!listKernelFolder(`/proc/${pid}/task`).every(isStill)) {
+    if (performance.now() > deadline) {
+      const message = `Sandbox process ${pid} does not stop. Check the host's disk with dmesg.`;
+      throw new BerthError("sandbox-stuck", message);
+    }
+    await sleep(pollMs);
+  }
+}
+
 /** A process keeps its mounts until it is a zombie with no thread left. */
 function hasEnded(pid: number): boolean {
   const status = readProc(pid, "status");

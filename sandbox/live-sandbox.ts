@@ -3,7 +3,7 @@ import { chmod, mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { BerthError } from "../actors/error.ts";
 import { AgentClient } from "./agent-client.ts";
-import { AgentLink } from "./agent-link.ts";
+import { AgentLink, sandboxStopped } from "./agent-link.ts";
 import type { Limits, Sandbox, SandboxSpec } from "./contract.ts";
 import type { Egress } from "./egress/egress.ts";
 import { ExecLedger } from "./exec-ledger.ts";
@@ -16,7 +16,7 @@ import {
   signalKernel,
   startContainer,
 } from "./gvisor-runsc-driver.ts";
-import { hasRunningChild } from "./host-processes.ts";
+import { awaitStop, hasRunningChild } from "./host-processes.ts";
 import { layerPaths, prepareLayer } from "./layer.ts";
 import { createGroups } from "./limits/control-groups.ts";
 import type { GroupParents } from "./limits/group-parents.ts";
@@ -156,6 +156,15 @@ export class LiveSandbox {
 
   async isQuiet(): Promise<boolean> {
     return this.isGone || this.#suspension.isSuspended || this.#agent.isQuiet();
+  }
+
+  whileFrozen<Result>(work: () => Promise<Result>): Promise<Result> {
+    return this.#suspension.freeze(async () => {
+      const kernel = findKernel(this.bundle);
+      if (!kernel) throw sandboxStopped();
+      await awaitStop(kernel);
+      return work();
+    });
   }
 
   /** Resolves when the agent of an adopted sandbox has dialled in, or is known to be dead. */

@@ -106,6 +106,15 @@ export class GvisorSandboxes implements Sandboxes {
     return this.#inOrder(folder, (layer) => this.#stop(layer));
   }
 
+  whileFrozen<Result>(folder: string, work: () => Promise<Result>): Promise<Result> {
+    return this.#inOrder(folder, async (layer) => {
+      const sandbox = this.#live.get(layer);
+      if (sandbox && !sandbox.isGone) return sandbox.whileFrozen(work);
+      await this.#stop(layer);
+      return work();
+    });
+  }
+
   isWritten(folder: string): Promise<boolean> {
     return this.#inOrder(folder, isLayerWritten);
   }

@@ -27,6 +27,7 @@ export class Suspension {
   #look: NodeJS.Timeout | undefined;
   #isSuspended = false;
   #isOver = false;
+  #frozenUntil = Number.NEGATIVE_INFINITY;
 
   constructor(sleeper: Sleeper) {
     this.#sleeper = sleeper;
@@ -41,11 +42,27 @@ export class Suspension {
     this.#openCalls++;
     this.#begunCalls++;
     clearTimeout(this.#look);
-    if (this.#isSuspended) this.#sleeper.resume();
+    if (this.#isSuspended && !this.wasFrozenWithin(0)) this.#sleeper.resume();
     this.#isSuspended = false;
     return () => {
       if (--this.#openCalls === 0) this.#lookIn(firstLookMs);
     };
+  }
+
+  /** Keeps the kernel stopped while `work` runs, whatever it has to do. Calls wait for the thaw. */
+  async freeze<Result>(work: () => Promise<Result>): Promise<Result> {
+    this.#frozenUntil = Number.POSITIVE_INFINITY;
+    if (!this.#isSuspended) this.#sleeper.suspend();
+    try {
+      return await work();
+    } finally {
+      this.#frozenUntil = performance.now();
+      if (!this.#isSuspended && !this.#isOver) this.#sleeper.resume();
+    }
+  }
+
+  wasFrozenWithin(ms: number): boolean {
+    return performance.now() - ms < this.#frozenUntil;
   }
 
   /** Leaves the sandbox as it is, and signals no more: its pid may soon be another's. */

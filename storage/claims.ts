@@ -1,5 +1,4 @@
 import { mkdirSync, readdirSync, readlinkSync, renameSync, rmSync, symlinkSync } from "node:fs";
-import { rm } from "node:fs/promises";
 import { basename, join, relative } from "node:path";
 import type { DataLayout } from "./data-layout.ts";
 import { flush } from "./flush.ts";
@@ -43,8 +42,17 @@ export class Claims {
     return new Set(layers.flatMap(lowersOf));
   }
 
+  /** Gives a layer to another workspace, if it still has its claim. It takes effect at the call. */
+  async handOver(from: string, to: string): Promise<void> {
+    const { workspaces } = this.#layout;
+    if (!this.layerOf(from)) return;
+    renameSync(join(workspaces, from), join(workspaces, to));
+    await flush(workspaces);
+  }
+
+  /** At once, so that no layer is handed over after its remover has looked it up. */
   async remove(workspaceId: string): Promise<void> {
-    await rm(join(this.#layout.workspaces, workspaceId), { force: true });
+    rmSync(join(this.#layout.workspaces, workspaceId), { force: true });
   }
 
   unclaimedLayers(): string[] {

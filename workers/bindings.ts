@@ -7,6 +7,7 @@ import type { Workspace } from "../machines/repository.ts";
 import { KeyedQueue } from "../storage/keyed-queue.ts";
 import { type Attached, attach } from "./threads/attach.ts";
 import type { BindingView } from "./threads/binding-actors.ts";
+import { ThreadCheckpoints } from "./threads/checkpoints.ts";
 import { attachedBinding, beginCall, failureOf, refuseIfStale } from "./threads/checks.ts";
 import { type Errand, enter, type ThreadVisit } from "./threads/enter.ts";
 import type { Lookout } from "./threads/lookout.ts";
@@ -19,13 +20,15 @@ export type DetachCall = Thread & Caller & { force?: boolean; pushed?: OwnBranch
 /** The calls on one thread. */
 export class Bindings {
   readonly lookout: Lookout;
+  readonly checkpoints: ThreadCheckpoints;
   readonly #parts: Parts;
-  /** The attaches and detaches of each thread. */
+  /** The attaches, detaches and copies of each thread. */
   readonly #lines = new KeyedQueue();
 
   constructor(parts: Parts) {
     this.#parts = parts;
     this.lookout = parts.lookout;
+    this.checkpoints = new ThreadCheckpoints(parts, (thread, work) => this.#inLine(thread, work));
   }
 
   async attach(call: AttachCall): Promise<Attached> {

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { actor, actors, discard, events, failures, retry, send, wait } from "./actors.ts";
 import { backup } from "./backup.ts";
+import { checkpoint, checkpoints, fork, removeCheckpoint, rollback } from "./checkpoints.ts";
 import { debug } from "./debug.ts";
 import { metrics } from "./metrics.ts";
 import { op, opStream } from "./op.ts";
@@ -52,6 +53,11 @@ export const operations = {
   detach,
   runDeadline,
   threads,
+  checkpoint,
+  checkpoints,
+  rollback,
+  removeCheckpoint,
+  fork,
   op,
   opStream,
   salvages,

@@ -26,6 +26,7 @@ export const salvages = operation({
         id: z.string(),
         resource: z.string(),
         threadKey: z.string(),
+        checkpoint: z.string().optional().describe("The checkpoint that it was, by name or id"),
         ref: z.string(),
         sha: z.string(),
         leftBehind,

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { maxProvisioningTimeoutMs } from "./limits.ts";
 import { capacitySettings } from "./settings/capacity.ts";
+import { checkpointSettings } from "./settings/checkpoints.ts";
 import { forgeSettings } from "./settings/forges.ts";
 import { path, token } from "./settings/kinds.ts";
 import { residentSettings } from "./settings/residents.ts";
@@ -29,6 +30,7 @@ export const settings = z.strictObject({
   ...residentSettings,
   ...capacitySettings,
   ...threadSettings,
+  ...checkpointSettings,
   ...salvageSettings,
   ...snapshotSettings,
   ...forgeSettings,

@@ -13,6 +13,11 @@ export const threadCall = z.object({
   workspaceId: z.string().max(64).optional().describe("From attach. Any other one is refused"),
 });
 
+const salvagedCheckpoints = z
+  .array(z.string())
+  .optional()
+  .describe("The removed workspace's checkpoints that held work. Each id is one for `restore`");
+
 const pullRequest = z.int().min(1);
 
 const refMove = z.object({ from: z.string(), to: z.string(), pr: z.int().optional() });
@@ -56,6 +61,7 @@ export const attach = operation({
     attachMs: z.number(),
     trace: spans,
     salvaged: z.string().optional().describe("The id of the work in the workspace it replaced"),
+    salvagedCheckpoints,
     installError: z.string().optional().describe("Why a restored or cold one lacks dependencies"),
     advanceError: z.string().optional().describe("Why the branch's tip could not be checked out"),
     evicted: z
@@ -102,6 +108,7 @@ export const detach = operation({
     reason: z.string().optional().describe("Why nothing was released"),
     leftBehind,
     salvaged: z.string().optional().describe("The id to give to attach as `restore`"),
+    salvagedCheckpoints,
   }),
 });
 

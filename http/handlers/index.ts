@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import type { Output } from "../contract/operations.ts";
 import { actors } from "./actors.ts";
 import { backup } from "./backup.ts";
+import { checkpoints } from "./checkpoints.ts";
 import { debug } from "./debug.ts";
 import type { Handlers } from "./handler.ts";
 import { metrics } from "./metrics.ts";
@@ -24,6 +25,7 @@ export const handlers: Handlers = {
   ...removal,
   ...debug,
   ...threads,
+  ...checkpoints,
   ...workspaces,
   ...actors,
   ...backup,

@@ -41,6 +41,7 @@ export const threads: Handlers<"attach" | "detach" | "runDeadline" | "threads"> 
       ...readiness(workspace),
       attachMs: Math.round(performance.now() - startedAt),
       salvaged: salvage?.id ?? eviction?.salvaged,
+      salvagedCheckpoints: binding.outcome.salvagedCheckpoints ?? eviction?.salvagedCheckpoints,
       installError: installFailure?.message,
       advanceError: advanceFailure && `${advanceFailure.code}: ${advanceFailure.message}`,
       evicted: eviction,
@@ -57,8 +58,14 @@ export const threads: Handlers<"attach" | "detach" | "runDeadline" | "threads"> 
       const { released, binding } = await bindings.detach(input);
       const salvage = released ? binding?.outcome.salvage : undefined;
       const eviction = binding?.eviction ?? null;
+      const salvagedCheckpoints = eviction?.salvagedCheckpoints;
       if (released && !isNews(eviction)) {
-        return { released, leftBehind: salvage?.leftBehind, salvaged: salvage?.id };
+        return {
+          released,
+          leftBehind: salvage?.leftBehind,
+          salvaged: salvage?.id,
+          salvagedCheckpoints,
+        };
       }
       // A caller who names a workspace may be repeating a detach whose answer was lost.
       const salvaged = input.workspaceId && eviction?.salvaged;
@@ -69,6 +76,7 @@ export const threads: Handlers<"attach" | "detach" | "runDeadline" | "threads"> 
         released,
         reason: `workspace-evicted: ${noticeOf(eviction)}`,
         salvaged: eviction.salvaged,
+        salvagedCheckpoints,
       };
     } catch (error) {
       const { code, message } = toFailure(error);
@@ -97,7 +105,7 @@ function describe({ context, tags, updatedAt }: BindingView): Output<"threads">[
     resource,
     threadKey,
     resident,
-    state: tags.includes("settled") ? settled : moving,
+    state: tags.includes("settled") || tags.includes("checkpointing") ? settled : moving,
     asleep: tags.includes("asleep"),
     ref,
     sha: (workspace ?? eviction)?.sha ?? null,

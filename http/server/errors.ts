@@ -14,6 +14,7 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
     "not-found",
     "not-onboarded",
     "file-not-found",
+    "unknown-checkpoint",
     "unknown-machine",
     "unknown-actor",
     "not-parked",
@@ -36,6 +37,9 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
       "workspace-lost",
       "workspace-replaced",
       "workspace-stranded",
+      "checkpoint-exists",
+      "too-many-checkpoints",
+      "thread-exists",
       "no-archive",
       "stamp-mismatch",
       "stale-tip",
@@ -60,6 +64,7 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
   500: [
     "internal",
     "backup-failed",
+    "copy-failed",
     "git-failed",
     "tool-failed",
     "sandbox-failed",
@@ -89,6 +94,7 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
     "memory-pressure",
     "disk-pressure",
     "restore-stalled",
+    "fork-interrupted",
   ],
 };
 

@@ -3,6 +3,8 @@ import { inputs } from "./steps.ts";
 
 export const onAttach = { guard: "isAsFound", target: "deciding", actions: "beginCall" } as const;
 
+const onCheckpointCall = { target: "checkpointing", actions: "beginCall" } as const;
+
 export const attached = bindingSetup.createStateConfig({
   description: "Commands and file calls go straight to the workspace.",
   tags: ["settled", "holding"],
@@ -11,6 +13,9 @@ export const attached = bindingSetup.createStateConfig({
     attach: onAttach,
     detach: { target: "releasing", actions: ["endRun", "beginCall"] },
     evict: { guard: "isThisWorkspace", target: "releasing", actions: "beginCall" },
+    checkpoint: onCheckpointCall,
+    rollback: onCheckpointCall,
+    removeCheckpoint: onCheckpointCall,
     deadline: { guard: "isThisRun", target: ".awake", actions: "setDeadline" },
     wake: { target: ".awake", actions: "noteUse" },
     rest: ".stopping",

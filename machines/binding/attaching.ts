@@ -17,6 +17,10 @@ export const creating = bindingSetup.createStateConfig({
       entry: "nameWorkspace",
       invoke: { src: "claimLayer", input: inputs.workspace, onDone: "claimed", onError: discard },
     },
+    forking: {
+      description: "Takes over a copy of another thread's files, and boots on it.",
+      invoke: { src: "adoptCopy", input: inputs.adopt, onDone: "ready", onError: discard },
+    },
     renewing: {
       description: "Puts a clean workspace on the newer snapshot. Its home and /tmp stay.",
       entry: "adoptSnapshot",

@@ -1,6 +1,7 @@
 import type { Failure } from "../../actors/error.ts";
 import type { Recipe, Repository, Salvage, Snapshot, Tip, Workspace } from "../repository.ts";
 import { type AttachRequest, type Bound, unbound } from "./decide-attach.ts";
+import { type CheckpointCall, type History, noHistory } from "./decide-checkpoint.ts";
 import type { OwnBranch, RefChoice } from "./decide-ref.ts";
 import type { Policy, Removal, Sighting, Tenancy } from "./decide-removal.ts";
 import type { Urgency } from "./decide-stop.ts";
@@ -30,6 +31,8 @@ export interface Attach {
   defaultRef: string;
   /** Null if the resident serves nothing now, so that only an existing workspace will do. */
   serving: Serving | null;
+  /** The new workspace is a copy of this one, and its files wait under the claim `seed`. */
+  fork?: { workspace: Workspace; seed: string };
   policy: Policy;
 }
 
@@ -47,7 +50,7 @@ export interface Evict {
   removal: Removal;
 }
 
-export type BindingCall = Attach | Detach | Evict;
+export type BindingCall = Attach | Detach | Evict | CheckpointCall;
 
 export type BindingEvent =
   | BindingCall
@@ -66,6 +69,7 @@ export interface Eviction extends Tip {
   reason: Removal["cause"];
   at: string;
   salvaged?: string;
+  salvagedCheckpoints?: string[];
 }
 
 /** How the latest call went. */
@@ -76,12 +80,14 @@ export interface Outcome {
   /** Why a workspace that was kept could not be brought to its ref's tip. */
   advanceFailure?: Failure;
   salvage?: Salvage;
+  /** The ids of the checkpoints that held work. Each is its salvage's id too. */
+  salvagedCheckpoints?: string[];
   recreated?: boolean;
   /** What became of the workspace that the thread had before this attach. */
   eviction?: Eviction;
 }
 
-export interface BindingContext extends Thread, Bound, Tenancy {
+export interface BindingContext extends Thread, Bound, Tenancy, History {
   /** The thread's placement; null before its first workspace. */
   resident: number | null;
   /** The call under way. */
@@ -119,6 +125,7 @@ export function newBinding({ resource, threadKey }: Thread): BindingContext {
     resource,
     threadKey,
     ...unbound,
+    ...noHistory,
     resident: null,
     usedAt: 0,
     backdatedMs: 0,
@@ -155,6 +162,12 @@ export function newWorkspace(
     readonly: request.readonly ?? false,
     isRestored: request.restore !== undefined,
   };
+}
+
+/** The ids of the layers that a binding answers for, with a copy that it may be making. */
+export function claimsOf({ workspace, checkpoints, call }: BindingContext): string[] {
+  const copy = call?.type === "checkpoint" || call?.type === "rollback" ? call : [];
+  return [workspace ?? [], checkpoints, copy].flat().map(({ id }) => id);
 }
 
 export function isAt(workspace: Tip, target: Tip | null): boolean {

@@ -1,12 +1,13 @@
 import { attached, onAttach } from "./attached.ts";
 import { creating, updating } from "./attaching.ts";
+import { checkpointing } from "./checkpointing.ts";
 import { newBinding } from "./context.ts";
 import { bindingSetup } from "./setup.ts";
 import { inputs } from "./steps.ts";
 
 /**
- * A thread's tie to a resident, a ref and a workspace. It takes one attach, detach or eviction at a
- * time, and leaves the result in `outcome` when it has settled.
+ * A thread's tie to a resident, a ref and a workspace. It takes one attach, detach, eviction or
+ * call on its checkpoints at a time, and leaves the result in `outcome` when it has settled.
  *
  * A workspace that a thread has had is removed only by way of `releasing`.
  */
@@ -38,6 +39,7 @@ export const binding = bindingSetup.createMachine({
     deciding: {
       description: "Chooses what an attach does with the workspace that is there.",
       always: [
+        { guard: "isFork", target: "creating.forking", actions: "nameFork" },
         { guard: "isRefused", target: "refusing" },
         { guard: "isReuse", target: "attached", actions: "bind" },
         { guard: "hasNewerSnapshot", target: "releasing" },
@@ -54,6 +56,7 @@ export const binding = bindingSetup.createMachine({
 
     creating,
     updating,
+    checkpointing,
 
     releasing: {
       description: "Decides whether the workspace may go, and saves the work that it holds.",
@@ -79,7 +82,7 @@ export const binding = bindingSetup.createMachine({
           description: "A live or uncertain owner keeps it.",
           always: [
             { guard: "mustKeep", target: "keeping", actions: "recordVerdict" },
-            { guard: "isLost", target: "#binding.removing" },
+            { guard: "isLost", target: "salvaged" },
             { target: "salvaging" },
           ],
         },
@@ -91,11 +94,38 @@ export const binding = bindingSetup.createMachine({
             onDone: [
               { guard: "isRenewal", target: "#binding.creating.renewing" },
               {
-                target: "#binding.removing",
+                target: "salvaged",
                 actions: { type: "recordSalvage", params: ({ event }) => event.output },
               },
             ],
             onError: { target: "keeping", actions: "recordFailure" },
+          },
+        },
+        salvaged: {
+          always: [
+            { guard: "hasCheckpoints", target: "salvagingCheckpoints" },
+            { target: "#binding.removing" },
+          ],
+        },
+        salvagingCheckpoints: {
+          description: "Saves the work in each checkpoint. If one fails, everything stays.",
+          invoke: {
+            src: "salvageCheckpoints",
+            input: inputs.checkpoints,
+            onDone: {
+              target: "removingCheckpoints",
+              actions: { type: "recordSavedCheckpoints", params: ({ event }) => event.output },
+            },
+            onError: { target: "keeping", actions: "recordFailure" },
+          },
+        },
+        removingCheckpoints: {
+          exit: "forgetCheckpoints",
+          invoke: {
+            src: "removeCheckpoints",
+            input: inputs.checkpointIds,
+            onDone: "#binding.removing",
+            onError: "#binding.removing",
           },
         },
         keeping: {

@@ -14,6 +14,12 @@ import {
   newWorkspace,
   type Thread,
 } from "./context.ts";
+import {
+  type CheckpointCall,
+  decideCheckpoint,
+  newCheckpoint,
+  noHistory,
+} from "./decide-checkpoint.ts";
 import { withPushed } from "./decide-ref.ts";
 import {
   holdsWork,
@@ -25,7 +31,17 @@ import {
   untilSweep,
 } from "./decide-removal.ts";
 import type { StopDecision } from "./decide-stop.ts";
-import { attachOf, bindingSteps, decisionOf, type News, removalOf, verdictOf } from "./steps.ts";
+import {
+  attachOf,
+  bindingSteps,
+  callOf,
+  checkpointOf,
+  decisionOf,
+  droppedBy,
+  type News,
+  removalOf,
+  verdictOf,
+} from "./steps.ts";
 
 /** The shortest TTL that a repository can have, so that a sleeping binding never misses a new one. */
 const longestSleepMs = 24 * 60 * 60_000;
@@ -83,6 +99,7 @@ export const bindingSetup = setup({
       event.type === "evict" && event.workspaceId === context.workspace?.id,
     isThisRun: ({ context, event }) =>
       event.type === "deadline" && !isOtherRun(context.run, event.runId),
+    isFork: ({ context }) => attachOf(context).fork !== undefined,
     isRefused: ({ context }) => decisionOf(context).kind === "refuse",
     isReuse: ({ context }) => decisionOf(context).kind === "reuse",
     isKept: ({ context }) => decisionOf(context).kind === "keep",
@@ -105,11 +122,23 @@ export const bindingSetup = setup({
     isRenewal: ({ context }) => removalOf(context).cause === "renew",
     mustKeep: ({ context }) => verdictOf(context).kind === "keep",
     isLost: ({ context }) => verdictOf(context).kind === "forget",
+    hasCheckpoints: ({ context }) => context.checkpoints.length > 0,
+    mayDo: ({ context }, type: CheckpointCall["type"]) =>
+      decideCheckpoint(context, callOf(context)).kind === type,
+    isRollback: ({ context }) => context.call?.type === "rollback",
+    isDiscard: ({ context }) => callOf<"rollback">(context).discard,
     decided: (_, { decision, is }: { decision: StopDecision; is: StopDecision }) => decision === is,
   },
   actions: {
     beginCall: assign(({ event }) => {
-      assertEvent(event, ["attach", "detach", "evict"]);
+      assertEvent(event, [
+        "attach",
+        "detach",
+        "evict",
+        "checkpoint",
+        "rollback",
+        "removeCheckpoint",
+      ]);
       return { call: event, outcome: {} };
     }),
     beginSweep: assign(({ context }) => ({
@@ -161,6 +190,11 @@ export const bindingSetup = setup({
       const workspace = newWorkspace(id, present(serving), request);
       return { workspace, resident, outcome: { ...context.outcome, recreated: true } };
     }),
+    nameFork: assign(({ context }) => {
+      const { id, fork, resident } = attachOf(context);
+      const workspace = { ...present(fork).workspace, id };
+      return { workspace, resident, rebound: null, outcome: { recreated: true } };
+    }),
     adoptSnapshot: assign(({ context }) => {
       const { serving, request } = attachOf(context);
       return { workspace: newWorkspace(present(context.workspace).id, present(serving), request) };
@@ -202,6 +236,28 @@ export const bindingSetup = setup({
       };
     }),
 
+    recordRefusal: assign(({ context }) => {
+      const decision = decideCheckpoint(context, callOf(context));
+      return decision.kind === "refuse" ? { outcome: { failure: decision.failure } } : {};
+    }),
+    recordCheckpoint: assign(({ context }, { bytes }: { bytes: number }) => {
+      const call = callOf<"checkpoint" | "rollback">(context);
+      const made = newCheckpoint(call, present(context.workspace), bytes, turnTime());
+      return { checkpoints: [...context.checkpoints, made] };
+    }),
+    recordRollback: assign(({ context }) => {
+      const { id, callId, discard } = callOf<"rollback">(context);
+      const { id: to, state } = checkpointOf(context);
+      return {
+        ...changed(context, state),
+        rollback: { callId, to, undo: discard ? undefined : id },
+      };
+    }),
+    dropCheckpoint: assign(({ context }) => {
+      const dropped = droppedBy(context);
+      return { checkpoints: context.checkpoints.filter(({ id }) => id !== dropped) };
+    }),
+
     recordSighting: assign((_, { activity, isLost }: Sighting) => ({
       sighting: { activity, isLost },
     })),
@@ -212,6 +268,10 @@ export const bindingSetup = setup({
     recordSalvage: assign((_, salvage: Salvage | null) =>
       salvage ? { outcome: { salvage }, salvaged: salvage.id } : {},
     ),
+    recordSavedCheckpoints: assign(({ context }, ids: string[]) =>
+      ids.length > 0 ? { outcome: { ...context.outcome, salvagedCheckpoints: ids } } : {},
+    ),
+    forgetCheckpoints: assign(noHistory),
     recordFailure: assign(({ context, event }) => ({
       outcome: { ...context.outcome, failure: failureOf(event) },
     })),
@@ -233,8 +293,9 @@ export const bindingSetup = setup({
       const { ref, sha } = present(context.workspace);
       const reason = context.sighting?.isLost ? "lost" : removalOf(context).cause;
       const at = new Date(turnTime()).toISOString();
-      return { eviction: { reason, at, ref, sha, salvaged: context.outcome.salvage?.id } };
+      const { salvage, salvagedCheckpoints } = context.outcome;
+      return { eviction: { reason, at, ref, sha, salvaged: salvage?.id, salvagedCheckpoints } };
     }),
-    dropWorkspace: assign({ workspace: null, passedOver: null }),
+    dropWorkspace: assign({ workspace: null, passedOver: null, rollback: null }),
   },
 });

@@ -12,7 +12,14 @@ import type {
 } from "./context.ts";
 import { type AttachDecision, decideAttach } from "./decide-attach.ts";
 import {
+  type Checkpoint,
+  type CheckpointCall,
+  findCheckpoint,
+  workspaceAt,
+} from "./decide-checkpoint.ts";
+import {
   decideRemoval,
+  holdsWork,
   isForced,
   type Policy,
   type Removal,
@@ -30,6 +37,27 @@ export interface Release extends Held {
   force: boolean;
   /** Any work fails the step, as `holds-work`. */
   ifClean: boolean;
+  /** Given if `workspace` is a checkpoint: its name, or else its id. */
+  checkpoint?: string;
+}
+
+export interface Halt {
+  workspace: Workspace;
+  /** As in a `Release`. */
+  force: boolean;
+}
+
+export interface Copy {
+  workspace: Workspace;
+  /** The claim that gets the copy. */
+  id: string;
+  /** The copy is on the disk, and not only in its cache, when the step ends. */
+  isDurable: boolean;
+}
+
+export interface Rollback {
+  workspace: Workspace;
+  to: Workspace;
 }
 
 export interface Rest extends Held {
@@ -58,9 +86,37 @@ export const bindingSteps = {
   inspect: step<Held & { isForced: boolean }, News & Sighting>({ ...minutes(1), attempts: 1 }),
   salvage: step<Release, Salvage | null>({ ...minutes(60), attempts: 1 }),
   removeLayer: step<Workspace, void>(minutes(10)),
+  adoptCopy: step<{ workspace: Workspace; seed: string }, void>(untimed),
+  halt: step<Halt, void>(minutes(5)),
+  copyLayer: step<Copy, { bytes: number }>(minutes(60)),
+  rollBack: step<Rollback, void>(untimed),
+  reopen: step<Workspace, void>(minutes(1)),
+  salvageCheckpoints: step<Held & { checkpoints: Checkpoint[] }, string[]>({
+    ...untimed,
+    attempts: 1,
+  }),
+  removeCheckpoints: step<string[], void>(minutes(10)),
 };
 
 export const attachOf = (context: BindingContext): Attach => present(context.call) as Attach;
+
+export function callOf<Type extends CheckpointCall["type"]>(
+  context: BindingContext,
+): Extract<CheckpointCall, { type: Type }> {
+  return present(context.call) as Extract<CheckpointCall, { type: Type }>;
+}
+
+/** The checkpoint that the call under way names. */
+export function checkpointOf(context: BindingContext): Checkpoint {
+  const { checkpoint } = callOf<"rollback" | "removeCheckpoint">(context);
+  return present(findCheckpoint(context, checkpoint));
+}
+
+/** The checkpoint that the call removes, or else the copy that it could not make. */
+export function droppedBy(context: BindingContext): string {
+  const call = callOf(context);
+  return call.type === "removeCheckpoint" ? checkpointOf(context).id : call.id;
+}
 
 export function decisionOf(context: BindingContext): AttachDecision {
   const { request, defaultRef } = attachOf(context);
@@ -77,7 +133,10 @@ export function removalOf(context: BindingContext): Removal {
 }
 
 export function verdictOf(context: BindingContext): Verdict {
-  return decideRemoval(removalOf(context), context, present(context.sighting), turnTime());
+  const verdict = decideRemoval(removalOf(context), context, present(context.sighting), turnTime());
+  // A checkpoint is work, however clean the workspace is now.
+  const isUnclean = verdict.kind === "salvage" && verdict.ifClean && context.checkpoints.length > 0;
+  return isUnclean ? { kind: "keep", failure: holdsWork } : verdict;
 }
 
 type Args = { context: BindingContext };
@@ -110,4 +169,27 @@ export const inputs = {
     const { force, ifClean } = verdictOf(context) as Extract<Verdict, { kind: "salvage" }>;
     return { ...held(context), force, ifClean };
   },
+  adopt: ({ context }: Args): { workspace: Workspace; seed: string } => ({
+    workspace: present(context.workspace),
+    seed: present(attachOf(context).fork).seed,
+  }),
+  halt: ({ context }: Args): Halt => ({
+    workspace: present(context.workspace),
+    force: callOf<"rollback">(context).force,
+  }),
+  copy: ({ context }: Args): Copy => ({
+    workspace: present(context.workspace),
+    id: callOf<"checkpoint" | "rollback">(context).id,
+    isDurable: true,
+  }),
+  rollBack({ context }: Args): Rollback {
+    const workspace = present(context.workspace);
+    return { workspace, to: workspaceAt(workspace, checkpointOf(context)) };
+  },
+  dropped: ({ context }: Args): string[] => [droppedBy(context)],
+  checkpoints: ({ context }: Args): Held & { checkpoints: Checkpoint[] } => ({
+    ...held(context),
+    checkpoints: context.checkpoints,
+  }),
+  checkpointIds: ({ context }: Args): string[] => context.checkpoints.map(({ id }) => id),
 };

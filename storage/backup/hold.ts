@@ -54,6 +54,11 @@ export class Hold {
     return this.#claims.remove(id);
   }
 
+  /** Whether a layer has lost its claim, but the backup under way has yet to read it. */
+  keeps(layer: string): boolean {
+    return [...this.#released.values()].some((released) => released.layer === layer);
+  }
+
   /** The layers of these workspaces, and of those that were removed during this backup. */
   layers(claimed: string[]): Map<string, string> {
     const layers = new Map([...this.#released].map(([id, { layer }]) => [id, layer]));

@@ -7,6 +7,7 @@ const benchmarks = {
   attach: () => import("./attach.ts"),
   burst: () => import("./burst.ts"),
   exec: () => import("./exec.ts"),
+  fork: () => import("./fork.ts"),
   idle: () => import("./idle.ts"),
   refresh: () => import("./refresh.ts"),
   "test-suite": () => import("./test-suite.ts"),

@@ -1,3 +1,4 @@
+import { newWorkspace } from "#berth/machines/binding/context";
 import { machines } from "#berth/machines/index";
 import { snapshotBuild } from "#berth/machines/snapshot-build";
 
@@ -109,6 +110,11 @@ const attach = ({ workspace }, request, sha, snapshot = snapshotAt("c1")) => ({
   policy: tenancy,
 });
 
+const fork = {
+  seed: "op-1",
+  workspace: newWorkspace("w0", { repository, snapshot: snapshotAt("c1") }),
+};
+
 const binding = {
   machine: machines.binding,
   id: `${resource} t:1`,
@@ -119,6 +125,10 @@ const binding = {
     attach(context, { refHint: "main" }, "c2", snapshotAt("c2")),
     attach(context, { reuse: true }, "c1"),
     attach(context, { restore: "s1" }, "c1"),
+    ...(context.workspace ? [] : [{ ...attach(context, {}, "c1"), serving: null, fork }]),
+    { type: "checkpoint", id: "k1", maxCheckpoints: 1 },
+    { type: "rollback", id: "k2", checkpoint: "k1", maxCheckpoints: 2 },
+    { type: "removeCheckpoint", checkpoint: "k1" },
     { type: "detach", force: false, pushed: [] },
     { type: "evict", workspaceId: "w1", removal: { cause: "release" } },
     { type: "rest", urgency: "ordered" },
@@ -131,6 +141,8 @@ const binding = {
       checkOut: outputs(moved),
       advance: outputs(moved, null),
       install: outputs({ recipe: planAt("c2"), lowers: ["c2"] }),
+      copyLayer: outputs({ bytes: 1 }),
+      salvageCheckpoints: outputs(["k1"]),
       stopSandbox: outputs(
         ...["stop", "stay", "linger"].map((decision) => ({ ...news, decision })),
       ),
@@ -138,7 +150,10 @@ const binding = {
       salvage: [...outputs(null, { id: "s1" }), { error: failure("holds-work") }],
     };
   },
-  essence: ({ call }) => call && [call.type, call.request, call.target, call.serving?.snapshot.id],
+  essence: ({ call, checkpoints }) => [
+    checkpoints.length > 0,
+    call && [call.type, call.request, call.target, call.serving?.snapshot.id],
+  ],
 };
 
 export const charts = { registry, resident, snapshotBuild: build, binding };

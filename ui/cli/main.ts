@@ -4,6 +4,7 @@ import { Command, CommanderError } from "commander";
 import { toFailure } from "../../actors/error.ts";
 import { addActorCommands } from "./commands/actor.ts";
 import { addBackupCommands } from "./commands/backup.ts";
+import { addCheckpointCommands } from "./commands/checkpoint.ts";
 import { addDebugCommand } from "./commands/debug.ts";
 import { addExecCommand } from "./commands/exec.ts";
 import { addRepoCommands } from "./commands/repo/index.ts";
@@ -27,6 +28,7 @@ const program = withCommonOptions(new Command("berth").description(description).
 addServerCommands(program);
 addRepoCommands(program);
 addThreadCommands(program);
+addCheckpointCommands(program);
 addSalvageCommands(program);
 addExecCommand(program);
 addActorCommands(program);

@@ -15,6 +15,7 @@ import { FolderStore } from "../../storage/trees/archive-store.ts";
 import { TreeArchives } from "../../storage/trees/tree-archives.ts";
 import { type ForgeOptions, type Forges, openForges } from "../forge/index.ts";
 import { Capacity, type CapacityOptions } from "./capacity/index.ts";
+import { Checkpoints } from "./checkpoints.ts";
 import { Dependencies } from "./dependencies.ts";
 import { type Host, specOver } from "./host.ts";
 import { Provisioner } from "./provisioner.ts";
@@ -49,6 +50,7 @@ export interface Runner {
   snapshots: Snapshots;
   dependencies: Dependencies;
   workspaces: Workspaces;
+  checkpoints: Checkpoints;
   gate: WorkspaceGate;
   capacity: Capacity;
   sandboxes: Pick<Sandboxes, "list" | "audit" | "isQuiet">;
@@ -108,7 +110,9 @@ export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Ru
   const builders = new Builders(host);
 
   async function sweepLayers(): Promise<string[]> {
-    const litter = claims.unclaimedLayers().filter((layer) => !spares.holds(layer));
+    const litter = claims
+      .unclaimedLayers()
+      .filter((layer) => !spares.holds(layer) && !hold.keeps(layer));
     await Promise.all(litter.map((layer) => sandboxes.remove(layer)));
     return litter.map((layer) => basename(layer));
   }
@@ -122,6 +126,7 @@ export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Ru
     snapshots: new Snapshots(host, sets, builders),
     dependencies: new Dependencies(host, gate, sets),
     workspaces: new Workspaces(host, gate),
+    checkpoints: new Checkpoints(host, gate),
     gate,
     capacity,
     sandboxes,

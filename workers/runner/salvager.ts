@@ -23,6 +23,7 @@ export interface Saving {
   isBusy: boolean;
   /** Any work is an error, `holds-work`, and is not archived. */
   ifClean: boolean;
+  checkpoint?: string;
   open(options?: { isBare: boolean }): Promise<Checkout>;
 }
 
@@ -57,7 +58,7 @@ export async function saveWork(host: Host, saving: Saving): Promise<Salvage | nu
 
 async function archiveWork(
   { repositories }: Host,
-  { workspace, threadKey, ifClean }: Saving,
+  { workspace, threadKey, ifClean, checkpoint }: Saving,
   opening: Promise<Checkout>,
   sight: Sight,
 ): Promise<Salvage | null> {
@@ -79,7 +80,7 @@ async function archiveWork(
     const bases = kept.length > 0 ? kept : [(await repositories.sync(repository)).sha];
     const sha = bases[0] as string;
     const createdAt = new Date().toISOString();
-    const salvage = { id, resource, threadKey, ref, sha, bases, createdAt, ...counts };
+    const salvage = { id, resource, threadKey, checkpoint, ref, sha, bases, createdAt, ...counts };
     const save = async (): Promise<void> => {
       const content = await checkout.sandbox.read(archive, { root: "/tmp" });
       await repositories.archive(resource).save(salvage, content);

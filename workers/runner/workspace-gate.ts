@@ -56,7 +56,7 @@ export class WorkspaceGate {
   async wake(workspace: Workspace): Promise<Sandbox> {
     await this.#host.trees.restoreMissing(workspace.repository, workspace.lowers).catch(stranded);
     const spec = specOver(this.#host, workspace.repository, workspace);
-    return this.#host.sandboxes.wake({ layer: this.#presentLayer(workspace), ...spec });
+    return this.#host.sandboxes.wake({ layer: this.presentLayer(workspace), ...spec });
   }
 
   /** `isBare` shows the layer alone, without the trees below it. Its sandbox must be stopped. */
@@ -100,6 +100,13 @@ export class WorkspaceGate {
     return this.#layerOf(workspace) === undefined;
   }
 
+  /** A boot would make the missing folders, and the thread would never learn of its loss. */
+  presentLayer(workspace: Workspace): string {
+    const layer = this.#layerOf(workspace);
+    if (layer) return layer;
+    throw new BerthError("workspace-lost", "Its layer is no longer on the disk.");
+  }
+
   isRunning({ id }: Workspace): boolean {
     const layer = this.#host.claims.layerOf(id);
     return layer !== undefined && this.#host.sandboxes.isRunning(layer);
@@ -121,19 +128,12 @@ export class WorkspaceGate {
   }
 
   async #wakeBare(workspace: Workspace): Promise<Sandbox> {
-    const layer = this.#presentLayer(workspace);
+    const layer = this.presentLayer(workspace);
     // With no lower at all, the layer's notes of deleted files would show as devices.
     const { empty } = layerPaths(layer);
     await mkdir(empty, { recursive: true });
     const spec = specOver(this.#host, workspace.repository, workspace);
     return this.#host.sandboxes.wake({ ...spec, layer, lowers: [empty] });
-  }
-
-  /** A boot would make the missing folders, and the thread would never learn of its loss. */
-  #presentLayer(workspace: Workspace): string {
-    const layer = this.#layerOf(workspace);
-    if (layer) return layer;
-    throw new BerthError("workspace-lost", "Its layer is no longer on the disk.");
   }
 
   #layerOf({ id }: Workspace): string | undefined {

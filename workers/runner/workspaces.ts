@@ -79,7 +79,7 @@ export class Workspaces {
 
   /** Null if there is no work to save. On success the gate stays closed, for the removal. */
   async salvage(release: Release, job: Job): Promise<Salvage | null> {
-    const { workspace, threadKey, force, ifClean } = release;
+    const { workspace, threadKey, force, checkpoint } = release;
     this.#gate.close(workspace);
     try {
       const activity = await this.#gate.activity(workspace);
@@ -88,7 +88,7 @@ export class Workspaces {
       // Not the step's own key: after a stop there is no command to join.
       const open: Saving["open"] = (options) =>
         this.#gate.checkout(workspace, { ...job, key: randomUUID() }, options);
-      const saving = saveWork(this.#host, { workspace, threadKey, isBusy, ifClean, open });
+      const saving = saveWork(this.#host, { ...release, isBusy, open });
       this.#saving.add(saving);
       const salvage = await saving.finally(() => this.#saving.delete(saving));
       job.signal.throwIfAborted();
@@ -97,7 +97,8 @@ export class Workspaces {
       this.#gate.open(workspace);
       const { code, message } = toFailure(error);
       if (code === stillRunning.code || code === holdsWork.code || job.signal.aborted) throw error;
-      const reason = `The work in ${threadKey} could not be saved, so its workspace stays.`;
+      const place = checkpoint ? `the checkpoint ${checkpoint} of ${threadKey}` : threadKey;
+      const reason = `The work in ${place} could not be saved, so its workspace stays.`;
       throw new BerthError("salvage-failed", `${reason} ${message}`, { cause: error });
     }
   }

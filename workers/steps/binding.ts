@@ -1,3 +1,4 @@
+import { workspaceAt } from "../../machines/binding/decide-checkpoint.ts";
 import type { bindingSteps } from "../../machines/binding/steps.ts";
 import type { Workspace } from "../../machines/repository.ts";
 import type { Runner } from "../runner/index.ts";
@@ -5,7 +6,7 @@ import type { Fleet } from "./fleet.ts";
 import type { HandlersOf } from "./handlers-of.ts";
 
 export function bindingHandlers(
-  { workspaces, dependencies, recipes }: Runner,
+  { workspaces, checkpoints, gate, dependencies, recipes }: Runner,
   fleet: Promise<Fleet>,
 ): HandlersOf<typeof bindingSteps> {
   /** A step must not give a sandbox back the hosts that an admin has since taken away. */
@@ -17,6 +18,10 @@ export function bindingHandlers(
   });
 
   return {
+    async adoptCopy({ workspace, seed }, job) {
+      await (await fleet).residents.admit(workspace);
+      await checkpoints.adopt(await current(workspace), seed, job);
+    },
     async claimLayer(workspace, job) {
       // The binding is on record by now. So an offboard either fails this check, or lists it.
       await (await fleet).residents.admit(workspace);
@@ -39,5 +44,35 @@ export function bindingHandlers(
     inspect: async (held) => (await fleet).bindings.lookout.inspect(held),
     salvage: async (release, job) => workspaces.salvage(await within(release), job),
     removeLayer: (workspace) => workspaces.removeLayer(workspace),
+
+    halt: (halt, job) => checkpoints.halt(halt, job),
+    copyLayer: async (copy, job) => checkpoints.copy(await within(copy), job),
+    rollBack: async ({ workspace, to }, job) =>
+      checkpoints.rollBack({ workspace, to: await current(to) }, job),
+    reopen: async (workspace) => gate.open(workspace),
+    async salvageCheckpoints(held, job) {
+      const release = { ...(await within(held)), force: true, ifClean: false };
+      const saved: string[] = [];
+      for (const checkpoint of held.checkpoints) {
+        const workspace = workspaceAt(release.workspace, checkpoint);
+        try {
+          const label = checkpoint.name ?? checkpoint.id;
+          const salvage = await workspaces.salvage(
+            { ...release, workspace, checkpoint: label },
+            job,
+          );
+          if (salvage) saved.push(salvage.id);
+          await gate.stop(workspace);
+        } catch (error) {
+          gate.open(held.workspace);
+          await gate.stop(workspace);
+          throw error;
+        }
+      }
+      return saved;
+    },
+    async removeCheckpoints(ids) {
+      await Promise.all(ids.map((id) => workspaces.removeLayer({ id })));
+    },
   };
 }

@@ -40,7 +40,9 @@ export async function checkedBinding(
 ): Promise<BindingContext | undefined> {
   const binding = (await actors.settled(thread))?.context;
   if (!binding?.workspace || !runner.gate.isLost(binding.workspace)) return binding;
-  await actors.evict(thread, binding.workspace, { cause: "lost" });
+  const evicted = await actors.evict(thread, binding.workspace, { cause: "lost" });
+  // Its checkpoints could not be saved, so the binding keeps a workspace that no call can use.
+  if (evicted?.outcome.failure?.code === "salvage-failed") throw failureOf(evicted);
   return (await actors.settled(thread))?.context;
 }
 

@@ -57,6 +57,19 @@ export class Disposables {
     }
   }
 
+  /** Lends ids to claim layers under. Those that still have one afterwards are removed. */
+  async withIds<Result>(count: number, use: (ids: string[]) => Promise<Result>): Promise<Result> {
+    const { runner, newId } = this.#ports;
+    const ids = Array.from({ length: count }, () => prefix + newId());
+    for (const id of ids) this.#live.add(id);
+    try {
+      return await use(ids);
+    } finally {
+      await Promise.allSettled(ids.map((id) => runner.workspaces.removeLayer({ id })));
+      for (const id of ids) this.#live.delete(id);
+    }
+  }
+
   /** Removes those that a crash left, and answers their ids. */
   async sweep(): Promise<string[]> {
     const { workspaces } = this.#ports.runner;

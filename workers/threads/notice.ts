@@ -15,13 +15,16 @@ const causes: Record<Eviction["reason"], string> = {
 };
 
 /** What happened to a thread's workspace, and how to get its work back. */
-export function noticeOf({ reason, at, salvaged }: Eviction): string {
+export function noticeOf({ reason, at, salvaged, salvagedCheckpoints }: Eviction): string {
   const work = salvaged
     ? `Its work was saved: attach with restore: "${salvaged}" to get it back.`
     : reason === "lost"
       ? "Whatever was not pushed is lost, unless a backup has it."
       : "It held no work.";
-  return `This thread's workspace was removed at ${at}, because ${causes[reason]}. ${work}`;
+  const others = salvagedCheckpoints
+    ? ` Its checkpoints were saved, and can each be restored: ${salvagedCheckpoints.join(", ")}.`
+    : "";
+  return `This thread's workspace was removed at ${at}, because ${causes[reason]}. ${work}${others}`;
 }
 
 /** The answer to a call on a thread that has no workspace. */

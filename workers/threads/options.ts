@@ -12,6 +12,7 @@ export interface ThreadOptions {
   cleanIdleMs: number;
   worktreeTtlDays: number;
   sweepRetryMs: number;
+  maxCheckpoints: number;
 }
 
 /** All that the calls on threads reach the world through. */

@@ -52,7 +52,7 @@ async function list(repo: string | undefined, flags: CommonFlags): Promise<void>
 
   const rows = salvages.map(({ leftBehind, ...salvage }) => [
     salvage.id,
-    salvage.threadKey,
+    salvage.checkpoint ? `${salvage.threadKey} at ${salvage.checkpoint}` : salvage.threadKey,
     salvage.ref,
     leftBehind?.uncommittedChanges,
     leftBehind?.unpushedCommits,

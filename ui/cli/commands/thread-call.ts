@@ -22,8 +22,13 @@ export interface Thread {
 export function threadOption(): Option {
   const description = "The thread (required). fix-login is short for cli:fix-login";
   return new Option("-t, --thread <name>", description).argParser((name) =>
-    checked(threadKey, name.includes(":") ? name : `cli:${name}`, `--thread "${name}"`),
+    threadKeyOf(name, "--thread"),
   );
+}
+
+/** `what` is how the user gave it, for the error. */
+export function threadKeyOf(name: string, what: string): string {
+  return checked(threadKey, name.includes(":") ? name : `cli:${name}`, `${what} "${name}"`);
 }
 
 export function refOption(): Option {

@@ -96,5 +96,6 @@ async function detachThread(repo: string, flags: ThreadFlags & { force?: boolean
   const outcome = answer.released ? "is detached." : `was not detached: ${answer.reason}`;
   report(flags, answer, `${thread.threadKey} ${outcome}`);
   noteSalvage(thread, answer.salvaged);
+  if (answer.salvagedCheckpoints) note("Its checkpoints were salvaged. See `berth salvage list`.");
   if (!answer.released) process.exitCode = 1;
 }

@@ -101,6 +101,12 @@ export class Capacity {
     }
   }
 
+  /** Adds to the last reading, which spares a walk of the whole repository. */
+  charge({ resource }: Budgeted, bytes: number): void {
+    const reading = this.#measured.get(resource);
+    if (reading) reading.bytes += bytes;
+  }
+
   /** Throws `disk-pressure` if work has taken more than was set aside, and passed a bound. */
   async checkSpent(repository: Budgeted): Promise<void> {
     const { resource, diskBudgetMb: budgetMb } = repository;

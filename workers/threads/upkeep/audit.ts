@@ -1,4 +1,4 @@
-import type { Thread } from "../../../machines/binding/context.ts";
+import { claimsOf, type Thread } from "../../../machines/binding/context.ts";
 import { isSettled } from "../binding-actors.ts";
 import { Disposables } from "../disposables.ts";
 import type { Parts } from "../parts.ts";
@@ -17,7 +17,7 @@ export async function audit(parts: Parts): Promise<UpkeepRow[]> {
   for await (const view of actors.scan({ tag: "holding" })) {
     const { context, tags } = view;
     const { workspace } = context;
-    if (workspace) orphans.delete(workspace.id);
+    for (const id of claimsOf(context)) orphans.delete(id);
     if (!workspace || !isSettled(view)) continue;
     if (gate.isLost(workspace)) {
       rows.push(await propose(parts, { ...context, workspace }, { cause: "lost" }));

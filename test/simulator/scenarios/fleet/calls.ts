@@ -84,6 +84,25 @@ export function threadCalls(host, thread, name) {
   const ref = () => random.pick(["main", "main", "topic"]);
   const saved = () => [...salvages.values()].filter((salvage) => salvage.resource === resource);
 
+  const anyCheckpoint = async ({ bindings }) =>
+    random.pick(await bindings.checkpoints.list(thread))?.id;
+  const checkpoint = ({ bindings }) => bindings.checkpoints.create({ ...caller, callId: name });
+  const rollback = async (server) =>
+    server.bindings.checkpoints.rollBack({
+      ...caller,
+      checkpoint: (await anyCheckpoint(server)) ?? "none",
+      force: random.chance(0.5),
+      discard: random.chance(0.2),
+      callId: name,
+    });
+  const fork = async (server) =>
+    server.bindings.checkpoints.fork({
+      ...caller,
+      into: random.pick([["t:2"], ["t:3"], ["t:3", "t:4"]]),
+      checkpoint: random.chance(0.5) ? await anyCheckpoint(server) : undefined,
+      callId: name,
+    });
+
   return {
     attach: (server) => attach(server, { refHint: ref(), refByDefault: random.chance(0.3) }),
     reattach: (server) => attach(server, { runId: undefined, reuse: random.chance(0.2) }),
@@ -105,6 +124,19 @@ export function threadCalls(host, thread, name) {
       await attach(server, { restore: random.pick(saved())?.id });
     },
     exec,
+    checkpoint,
+    rollback,
+    fork,
+    async removeCheckpoint(server) {
+      const id = await anyCheckpoint(server);
+      if (host.layers.has(id)) host.forfeit(host.layers.get(id));
+      await server.bindings.checkpoints.remove({ ...caller, checkpoint: id ?? "none" });
+    },
+    /** Work that only a checkpoint has, and then a fork. */
+    async experiment(server) {
+      await server.bindings.attach({ ...caller, refHint: "main" });
+      for (const act of [checkpoint, exec, rollback, fork]) await act(server);
+    },
     detach: ({ bindings }) =>
       bindings.detach({
         ...caller,

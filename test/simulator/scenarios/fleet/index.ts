@@ -15,6 +15,7 @@ const refusals = [
   "already-onboarded|not-onboarded|not-serving|resident-cap|resident-full|(disk|memory)-pressure",
   "not-attached|needs-(ref|recreate)|stale-(fence|run)|run-held|attach-(interrupted|timeout)",
   "workspace-(busy|evicted|lost)|salvage-failed|unknown-ref|bad-request",
+  "unknown-checkpoint|too-many-checkpoints|thread-exists|fork-interrupted",
   // What the model's faults come out as.
   "internal|exec-lost|(command|fetch|git|sandbox)-failed|no-archive|step-(timeout|interrupted)",
 ];
@@ -83,7 +84,7 @@ export const fleet = {
         const thread = { resource: name === "joe" ? anyResource() : resources[0], threadKey };
         const callsFor = (work) => threadCalls(host, thread, work);
         const mend = (turn) => random.chance(0.5) && call(turn, revive(world, thread.resource));
-        const first = random.pick(["attach", "attach", "catchUp", "restore"]);
+        const first = random.pick(["attach", "attach", "catchUp", "restore", "experiment"]);
         caller(name, random.between(2, 4), [first, "exec", "detach"], callsFor, mend);
       }
       client("world", random.between(2, 4), async (name) => {

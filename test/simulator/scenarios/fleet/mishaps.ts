@@ -12,6 +12,7 @@ export function meetMishaps(host, resource) {
   if (world.strikes("archive-lost", resource)) archives.clear();
   const layer = random.pick(host.claims(resource));
   if (layer && world.strikes("layer-lost", layer.id)) {
+    host.forfeit(layer);
     Object.assign(layer, { isLost: true, work: [], sandbox: null });
   }
 }

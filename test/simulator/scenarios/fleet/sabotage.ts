@@ -32,6 +32,16 @@ export const fleetSabotages = {
     evaluator: editing("output", (sighting) => sighting.isLost === false && { isLost: true }),
   },
 
+  "checkpoints go without a salvage": {
+    scenario,
+    invariant: "unsalvaged",
+    runner({ workspaces }) {
+      const { salvage } = workspaces;
+      workspaces.salvage = async (release, job) =>
+        release.checkpoint ? null : salvage(release, job);
+    },
+  },
+
   "a run counts as over when it is idle": {
     scenario,
     invariant: "live-owner",

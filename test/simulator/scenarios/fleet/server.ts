@@ -33,6 +33,7 @@ export function drawSettings({ random, stormMs }) {
     backgroundIdleMs: ticks(3),
     cleanIdleMs: ticks(1, 4),
     worktreeTtlDays: ticks(5, 20) / dayMs,
+    maxCheckpoints: 3,
     sweepRetryMs: ticks(5),
   };
 }

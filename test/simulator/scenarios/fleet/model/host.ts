@@ -8,10 +8,12 @@ export class Injected extends Error {}
 export class Host {
   /** By resource: its `origin` at the forge, and its `mirror`, `trees`, `archives` and `spares`. */
   repositories = new Map();
-  /** By workspace id: `resource`, `lowers`, `work`, `sandbox`, `isClaimed`, `isReady`, `isLost`. */
+  /** By workspace id: `resource`, `lowers`, `work`, `copied`, `sandbox`, `isClaimed`, `isReady`, `isLost`. */
   layers = new Map();
   /** By id, each with the `work` that it holds. */
   salvages = new Map();
+  /** Work that its owner chose to drop, or that the disk lost. */
+  #forfeited = new Set();
   #spells = new Map();
 
   constructor(world, cluster, resources) {
@@ -31,6 +33,23 @@ export class Host {
     return [...this.layers.values()].filter(
       (layer) => layer.isClaimed && layer.resource === (resource ?? layer.resource),
     );
+  }
+
+  forfeit({ work }) {
+    for (const name of work) this.#forfeited.add(name);
+  }
+
+  /** A layer's work is about to go. For its `copies` another layer will do, in place of a salvage. */
+  checkKept(remover, layer, copies = layer.copied ?? []) {
+    const others = this.claims().filter((other) => other !== layer && !other.isDisposable);
+    const isIn = (holders, name) => holders.some(({ work }) => work.includes(name));
+    const lost = layer.work.filter(
+      (name) =>
+        !this.#forfeited.has(name) &&
+        !isIn([...this.salvages.values()], name) &&
+        !(copies.includes(name) && isIn(others, name)),
+    );
+    this.world.check("unsalvaged", lost.length === 0, `${remover} took ${lost} with ${layer.id}`);
   }
 
   /** Begins a fault that lasts, at most until the storm ends. */

@@ -1,4 +1,5 @@
 import { BerthError } from "#berth/actors/error";
+import { modelCheckpoints } from "./checkpoints.ts";
 import { recipeAt } from "./forge.ts";
 import { modelGate } from "./gate.ts";
 import { modelSnapshots, modelSources } from "./snapshots.ts";
@@ -12,6 +13,7 @@ export function modelRunner(host, generation) {
     ...modelSources(host, access),
     ...modelSnapshots(host, access),
     ...modelWorkspaces(host, access, gate),
+    checkpoints: modelCheckpoints(host, access, gate),
     gate,
     shedSpares: () => access.look(() => {}),
     recipes: { of: (repository, sha) => access.look(() => recipeAt(repository, sha)) },

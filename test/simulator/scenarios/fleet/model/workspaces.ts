@@ -12,9 +12,7 @@ export function modelWorkspaces(host, { look, act }, gate) {
   });
 
   function dropWork(remover, layer) {
-    const saved = [...salvages.values()].flatMap(({ work }) => work);
-    const lost = layer.work.filter((name) => !saved.includes(name));
-    world.check("unsalvaged", lost.length === 0, `${remover} took ${lost} with ${layer.id}`);
+    host.checkKept(remover, layer);
     const message = `${remover} took ${layer.id} from under a command`;
     world.check("live-owner", layer.isDisposable || !layer.sandbox?.commands, message);
     Object.assign(layer, { work: [], sandbox: null });
