@@ -3,6 +3,7 @@ import { maxProvisioningTimeoutMs } from "./limits.ts";
 import { capacitySettings } from "./settings/capacity.ts";
 import { checkpointSettings } from "./settings/checkpoints.ts";
 import { forgeSettings } from "./settings/forges.ts";
+import { gitDoorSettings } from "./settings/git-door.ts";
 import { path, token } from "./settings/kinds.ts";
 import { residentSettings } from "./settings/residents.ts";
 import { salvageSettings } from "./settings/salvage.ts";
@@ -34,6 +35,7 @@ export const settings = z.strictObject({
   ...salvageSettings,
   ...snapshotSettings,
   ...forgeSettings,
+  ...gitDoorSettings,
   logLevel: z.enum(["debug", "info", "warn", "error"]).default("info").describe("What to log"),
   adminToken: token("The bearer that may do everything"),
   operatorToken: token("The bearer that works in threads"),

@@ -56,6 +56,8 @@ export type BindingEvent =
   | BindingCall
   | { type: "fence"; fence: number; runId?: string }
   | { type: "deadline"; runId: string; remainingMs: number }
+  /** The git door makes branches for the thread, or the forge has refused them. */
+  | { type: "branches"; own: OwnBranch[]; disowned: string[] }
   /** A call needs the sandbox. */
   | { type: "wake" }
   | { type: "rest"; urgency: Urgency }

@@ -4,6 +4,8 @@ import type { AttachRequest, Bound } from "./decide-attach.ts";
 export interface OwnBranch {
   ref: string;
   pr?: number;
+  /** The commit of a first push with no known outcome. It is the thread's only if it is there. */
+  pending?: string;
 }
 
 export interface RefMove {
@@ -35,7 +37,7 @@ const refusals = {
   "branch-absent": "The thread did not report that branch as `pushed`, or it no longer exists.",
 };
 
-const maxOwnBranches = 50;
+export const maxOwnBranches = 50;
 
 export function withPushed(own: OwnBranch[], pushed: OwnBranch[]): OwnBranch[] {
   const all = [...own, ...pushed];
@@ -108,5 +110,5 @@ function isNamed(request: AttachRequest): request is AttachRequest & { refHint: 
 }
 
 function ownBranch({ ownBranches }: Bound, ref: string): OwnBranch | undefined {
-  return ownBranches.find((branch) => branch.ref === ref);
+  return ownBranches.find((branch) => branch.ref === ref && !branch.pending);
 }

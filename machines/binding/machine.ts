@@ -14,7 +14,7 @@ import { inputs } from "./steps.ts";
 export const binding = bindingSetup.createMachine({
   id: "binding",
   context: ({ input }) => newBinding(input),
-  on: { fence: { actions: "raiseFence" } },
+  on: { fence: { actions: "raiseFence" }, branches: { actions: "noteBranches" } },
   initial: "unbound",
   states: {
     unbound: {

@@ -173,6 +173,11 @@ export const bindingSetup = setup({
         ownBranches: withPushed(context.ownBranches, event.pushed),
       };
     }),
+    noteBranches: assign(({ context, event }) => {
+      assertEvent(event, "branches");
+      const kept = context.ownBranches.filter(({ ref }) => !event.disowned.includes(ref));
+      return { ownBranches: withPushed(kept, event.own) };
+    }),
     noteUse: assign(({ context }) => seenInUse(context, turnTime())),
     takeNews: assign(({ context }, { usedAt, policy }: News) => ({
       ...seenInUse(context, usedAt),
