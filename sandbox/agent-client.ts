@@ -1,5 +1,5 @@
 import type { Socket } from "node:net";
-import { Readable } from "node:stream";
+import { type Duplex, Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { BerthError } from "../actors/error.ts";
 import { type AgentLink, sandboxStopped } from "./agent-link.ts";
@@ -16,6 +16,7 @@ import {
   type Request,
   rehearsalId,
 } from "./guest/wire.ts";
+import { maxPortConnections, portConnection } from "./port-connection.ts";
 
 const contentFrameBytes = 1024 * 1024;
 
@@ -28,6 +29,7 @@ export class AgentClient {
   /** Commands on their way to the agent. A join or kill waits, or it could overtake them. */
   readonly #launching = new Map<string, Promise<unknown>>();
   #hasRunCommand = false;
+  #portConnections = 0;
 
   constructor(link: AgentLink, ledger: ExecLedger) {
     this.#link = link;
@@ -122,6 +124,24 @@ export class AgentClient {
     } finally {
       socket.destroy();
     }
+  }
+
+  async connect(port: number): Promise<Duplex> {
+    if (this.#portConnections >= maxPortConnections) {
+      const message = `This workspace's previews have ${maxPortConnections} connections. Close some.`;
+      throw new BerthError("overloaded", message);
+    }
+    this.#portConnections++;
+    const release = (): void => void this.#portConnections--;
+    const { socket, answers } = await this.#open({ op: "connect", port }).catch((error) => {
+      release();
+      throw error;
+    });
+    return portConnection(socket, answers).once("close", release);
+  }
+
+  async bridge(targets: readonly string[]): Promise<void> {
+    await this.#call({ op: "bridge", targets });
   }
 
   async rehearse(bounds: Bounds): Promise<void> {

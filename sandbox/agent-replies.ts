@@ -8,7 +8,7 @@ const limit = z.enum(limitNames).optional();
 
 /** A guest chooses among these codes only, so it cannot pose as another part of Berth. */
 const guestErrorCode = z
-  .enum(["path-escape", "file-not-found", "not-a-file", "file-refused"])
+  .enum(["port-closed", "path-escape", "file-not-found", "not-a-file", "file-refused"])
   .or(z.string().transform(() => "sandbox-failed"));
 
 const replySchema: z.ZodType<Reply> = z.discriminatedUnion("type", [

@@ -1,5 +1,5 @@
-import type { IncomingMessage, ServerResponse } from "node:http";
-import type { Readable } from "node:stream";
+import type { ClientRequest, IncomingMessage, RequestOptions, ServerResponse } from "node:http";
+import type { Duplex, Readable } from "node:stream";
 import type { LimitName } from "./guest/wire.ts";
 
 export type { LimitName };
@@ -13,6 +13,8 @@ export interface SandboxSpec {
   layer: string;
   /** The read-only trees below `/workspace`, topmost first. With none, it starts empty. */
   lowers?: readonly string[];
+  /** The name by which a refusal says how to allow a host. */
+  repository?: string;
   /** Hosts (`name`, `*.name` or `name:port`) to reach beside the package registries. */
   allowHosts?: readonly string[];
   /** A folder or an image archive, as given or as `toolchain` pinned it. The host's by default. */
@@ -73,6 +75,8 @@ export interface Sandbox {
    * `exec-lost` when the outcome is unknown.
    */
   exec(command: Command, signal?: AbortSignal): AsyncIterable<CommandEvent>;
+  /** Connects to a server on the sandbox's own loopback. Throws `port-closed`. */
+  connect(port: number): Promise<Duplex>;
   /** Runs an empty command, unless a real one has run, so that the first real one is quick. */
   rehearse(): Promise<void>;
   /** Kills every process of a command. Does nothing if it has ended. */
@@ -141,6 +145,8 @@ export interface DoorRequest {
   response: ServerResponse;
   url: URL;
   layer: string;
+  /** Asks an address from the server's own settings, by the host's proxy and authorities. */
+  callOut(url: URL, options: RequestOptions): Promise<ClientRequest>;
 }
 
 export interface SandboxesOptions {

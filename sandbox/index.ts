@@ -1,4 +1,5 @@
 export type * from "./contract.ts";
+export { loopbackUrlOf } from "./egress/door-urls.ts";
 export { sandboxUser } from "./guest/layout.ts";
 export { findRunsc } from "./gvisor-runsc-driver.ts";
 export { checkSandboxHost } from "./host-checks.ts";

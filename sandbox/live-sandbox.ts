@@ -1,11 +1,13 @@
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { chmod, mkdir } from "node:fs/promises";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { BerthError } from "../actors/error.ts";
 import { AgentClient } from "./agent-client.ts";
 import { AgentLink, sandboxStopped } from "./agent-link.ts";
 import type { Limits, Sandbox, SandboxSpec } from "./contract.ts";
 import type { Egress } from "./egress/egress.ts";
+import { Refusals } from "./egress/refusals.ts";
 import { ExecLedger } from "./exec-ledger.ts";
 import { socketNames } from "./guest/layout.ts";
 import {
@@ -47,6 +49,9 @@ const loggedTailLength = 2000;
 
 const adoptionPollMs = 500;
 
+/** Other calls on the layer wait behind this one, so a hung guest must not keep it. */
+const bridgeWaitMs = 10_000;
+
 /** The host's side of one sandbox, from its boot or adoption to its end. */
 export class LiveSandbox {
   readonly client: Sandbox;
@@ -56,6 +61,7 @@ export class LiveSandbox {
   readonly #link: AgentLink;
   readonly #suspension: Suspension;
   readonly #stopListening: (() => void)[] = [];
+  readonly #refusals = new Refusals(() => this.spec.repository);
   #record: BundleRecord;
 
   private constructor(bundle: string, record: BundleRecord, limits: Limits) {
@@ -86,7 +92,7 @@ export class LiveSandbox {
       limits,
     );
     this.#link.closed.then(() => this.#watch.stop());
-    this.client = new LimitedSandbox(this.#agent, this.#watch);
+    this.client = new LimitedSandbox(this.#agent, this.#watch, this.#refusals);
   }
 
   static async boot(
@@ -177,10 +183,12 @@ export class LiveSandbox {
   }
 
   /** Applies to the connections that the sandbox makes from now on. */
-  setAllowHosts(allowHosts: readonly string[] = []): void {
+  async setAllowHosts(egress: Egress, allowHosts: readonly string[] = []): Promise<void> {
     if (allowHosts.join() === (this.spec.allowHosts ?? []).join()) return;
     this.#record = { ...this.#record, spec: { ...this.spec, allowHosts } };
     this.#save();
+    const bridged = this.#agent.bridge(egress.guestSettings(allowHosts).loopbackTargets);
+    await Promise.race([bridged.catch(() => {}), sleep(bridgeWaitMs, undefined, { ref: false })]);
   }
 
   /** An orderly end writes back mapped files and times, which a doomed layer can do without. */
@@ -212,7 +220,11 @@ export class LiveSandbox {
 
   async #listen(egress: Egress): Promise<void> {
     const sockets = join(this.bundle, "sockets");
-    const proxy = egress.proxyFor(this.spec.layer, () => this.spec.allowHosts ?? []);
+    const proxy = egress.proxyFor({
+      layer: this.spec.layer,
+      allowHosts: () => this.spec.allowHosts ?? [],
+      refusals: this.#refusals,
+    });
     this.#stopListening.push(
       await listenInFolder(sockets, socketNames.egress, proxy, { allowHalfOpen: true }),
     );

@@ -46,7 +46,7 @@ export class GvisorSandboxes implements Sandboxes {
     return this.#inOrder(spec.layer, async (layer) => {
       const running = this.#live.get(layer);
       if (running && !running.isGone) {
-        running.setAllowHosts(spec.allowHosts);
+        await running.setAllowHosts(this.#host.egress, spec.allowHosts);
         return running.client;
       }
       if (running) this.#log?.warn({ layer }, "A sandbox died, and boots again");

@@ -6,6 +6,7 @@ import { installRunsc } from "./setup/runsc.js";
 import { installSearchTools } from "./setup/search-tools.js";
 import { say } from "./setup/shell.js";
 import { installSystemPackages } from "./setup/system-packages.js";
+import { installTestBrowser } from "./setup/test-browser.js";
 import { installTestGitea } from "./setup/test-gitea.js";
 import { installTestToolchains } from "./setup/test-toolchains.js";
 
@@ -16,6 +17,7 @@ const steps = {
   search: installSearchTools,
   npm: installNpmPackages,
   build,
+  "test-browser": installTestBrowser,
   "test-gitea": installTestGitea,
   "test-toolchains": installTestToolchains,
 };

@@ -49,11 +49,19 @@ export const gitUrl = argument
     error: "must not hold a credential. Give it to git's credential helper on the server",
   });
 
+const hostForms = [
+  /(\*\.)?[a-z0-9]([\w.-]*[a-z0-9])?/,
+  /\d+\.\d+\.\d+\.\d+\/(3[0-2]|[12]?\d)/,
+  /\[[\da-f:.]+\](\/(12[0-8]|1[01]\d|[1-9]?\d))?/,
+];
+const hostEntry = new RegExp(`^(${hostForms.map(({ source }) => source).join("|")})(:\\d+)?$`, "i");
+
 export const allowedHost = z
   .string()
   .max(260)
-  .regex(/^(\*\.)?[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?(:\d{1,5})?$/, {
-    error: 'must be a host such as "example.com", "*.example.com" or "example.com:8443"',
+  .refine((text) => hostEntry.test(text) && URL.canParse(`http://${text.replace(/\/\d+/, "")}`), {
+    error:
+      'must be a host such as "example.com", "*.example.com:8443", "10.1.0.0/16" or "[::1]:80"',
   })
   .toLowerCase();
 

@@ -16,4 +16,6 @@ export const maxOutputCharacters = 100_000;
 /** Well under the minute after which common proxies drop a silent connection. */
 export const heartbeatMs = 15_000;
 
+export const maxAllowedHosts = 200;
+
 export const maxProvisioningTimeoutMs = 6 * 60 * 60_000;

@@ -3,9 +3,11 @@ import { actor, actors, discard, events, failures, retry, send, wait } from "./a
 import { backup } from "./backup.ts";
 import { checkpoint, checkpoints, fork, removeCheckpoint, rollback } from "./checkpoints.ts";
 import { debug } from "./debug.ts";
+import { allow } from "./egress.ts";
 import { metrics } from "./metrics.ts";
 import { op, opStream } from "./op.ts";
 import { operation } from "./operation.ts";
+import { preview } from "./previews.ts";
 import {
   offboard,
   onboard,
@@ -44,6 +46,7 @@ export const operations = {
   residents,
   record,
   reconfigure,
+  allow,
   refresh,
   rebuild,
   reset,
@@ -62,6 +65,7 @@ export const operations = {
   opStream,
   salvages,
   exportSalvage,
+  preview,
   exec,
   execStream,
   kill,

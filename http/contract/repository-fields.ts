@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { allowedHost, argument, command, gitUrl, ref } from "./fields.ts";
-import { maxProvisioningTimeoutMs } from "./limits.ts";
+import { maxAllowedHosts, maxProvisioningTimeoutMs } from "./limits.ts";
 
 const commandName = z
   .string()
@@ -28,7 +28,7 @@ export const repositoryFields = z.strictObject({
     .describe("Globs of all the files that your own install command reads"),
   allowHosts: z
     .array(allowedHost)
-    .max(200)
+    .max(maxAllowedHosts)
     .describe("Hosts that its sandboxes may reach, beside the package registries"),
   allowSources: texts.describe("URLs, or prefixes that end in /*, for its submodules and LFS"),
   rootFileSystem: argument

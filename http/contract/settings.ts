@@ -5,6 +5,8 @@ import { checkpointSettings } from "./settings/checkpoints.ts";
 import { forgeSettings } from "./settings/forges.ts";
 import { gitDoorSettings } from "./settings/git-door.ts";
 import { path, token } from "./settings/kinds.ts";
+import { modelSettings } from "./settings/models.ts";
+import { previewSettings } from "./settings/previews.ts";
 import { residentSettings } from "./settings/residents.ts";
 import { salvageSettings } from "./settings/salvage.ts";
 import { snapshotSettings } from "./settings/snapshots.ts";
@@ -36,6 +38,8 @@ export const settings = z.strictObject({
   ...snapshotSettings,
   ...forgeSettings,
   ...gitDoorSettings,
+  ...previewSettings,
+  ...modelSettings,
   logLevel: z.enum(["debug", "info", "warn", "error"]).default("info").describe("What to log"),
   adminToken: token("The bearer that may do everything"),
   operatorToken: token("The bearer that works in threads"),

@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { BindingContext } from "../../machines/binding/context.ts";
 import type { Workspace } from "../../machines/repository.ts";
+import type { DoorRequest } from "../../sandbox/index.ts";
 
 /** A thread, as it stands at one command or request. */
 export interface Visitor {
@@ -10,7 +11,7 @@ export interface Visitor {
 }
 
 /** One request from a sandbox. All of it is hostile. */
-export interface Knock {
+export interface Knock extends Pick<DoorRequest, "callOut"> {
   request: IncomingMessage;
   response: ServerResponse;
   url: URL;

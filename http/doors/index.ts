@@ -8,10 +8,13 @@ import type { Services } from "../../workers/services.ts";
 import { addressOf } from "../../workers/threads/binding-actors.ts";
 import type { Settings } from "../contract/settings.ts";
 import type { Door, Visitor } from "./door.ts";
+import { modelDoor } from "./model.ts";
 import { RunBearers } from "./run-bearers.ts";
 
 /** The host's services for a run, which hold the credentials that its sandbox must not. */
 export interface Doors {
+  /** The data folder's signing key, from which previews derive theirs. */
+  key: Buffer;
   /** The variables that open them to one command. */
   environment(visitor: Visitor, caller: Caller): Record<string, string>;
   serve(request: DoorRequest): Promise<void>;
@@ -20,7 +23,7 @@ export interface Doors {
 export async function openDoors(services: Services, settings: Settings): Promise<Doors> {
   const { actors, residents, runner } = services;
   const bearers = await RunBearers.open(join(dataLayout(settings.data).sandboxes, "door.key"));
-  const doors: Door[] = [];
+  const doors: Door[] = [modelDoor(settings)];
 
   async function admit(bearer: string | undefined, layer: string): Promise<Visitor> {
     const thread = bearer && bearers.threadOf(bearer);
@@ -43,6 +46,8 @@ export async function openDoors(services: Services, settings: Settings): Promise
   }
 
   return {
+    key: bearers.key,
+
     environment(visitor, { runId }) {
       const bearer = bearers.issue(visitor.binding, runId, Date.now());
       return Object.assign({}, ...doors.map((door) => door.environment(bearer, visitor)));

@@ -10,10 +10,10 @@ const keyBytes = 32;
  * outlives a restart, and none needs to be revoked: it stops matching when the binding moves on.
  */
 export class RunBearers {
-  readonly #key: Buffer;
+  readonly key: Buffer;
 
   constructor(key: Buffer) {
-    this.#key = key;
+    this.key = key;
   }
 
   /** The key is kept in that file, since commands outlive the server. */
@@ -49,7 +49,7 @@ export class RunBearers {
 
   #sign({ resource, threadKey, workspace }: BindingContext, term: string): string {
     const name = `${resource} ${threadKey}`;
-    const signature = createHmac("sha256", this.#key)
+    const signature = createHmac("sha256", this.key)
       .update(JSON.stringify([name, workspace?.id, term]))
       .digest("base64url");
     return `berth.${Buffer.from(name).toString("base64url")}.${signature}`;

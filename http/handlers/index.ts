@@ -4,9 +4,11 @@ import { actors } from "./actors.ts";
 import { backup } from "./backup.ts";
 import { checkpoints } from "./checkpoints.ts";
 import { debug } from "./debug.ts";
+import { egress } from "./egress.ts";
 import type { Handlers } from "./handler.ts";
 import { metrics } from "./metrics.ts";
 import { op } from "./op.ts";
+import { previews } from "./previews.ts";
 import { registration } from "./registration.ts";
 import { removal } from "./removal.ts";
 import { repositories } from "./repositories.ts";
@@ -32,4 +34,6 @@ export const handlers: Handlers = {
   ...op,
   ...salvage,
   ...metrics,
+  ...previews,
+  ...egress,
 };

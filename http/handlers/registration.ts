@@ -35,7 +35,7 @@ export const registration: Handlers<"onboard" | "reconfigure" | "record"> = {
   async reconfigure({ resource, evictColdest = false, ...change }, call) {
     await call.residents.get(resource);
     await checkSources(change, call);
-    const admitted = await call.registry.reconfigure(resource, change, evictColdest);
+    const admitted = await call.registry.reconfigure(resource, () => change, evictColdest);
     await call.upkeep.reconfigure(resource);
     return { ...recordOf(present(admitted.view.context.repository)), ...outcomeOf(admitted) };
   },

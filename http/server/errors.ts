@@ -20,7 +20,7 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
     "not-parked",
   ],
   408: ["wait-timeout"],
-  410: ["event-expired"],
+  410: ["event-expired", "preview-gone"],
   405: ["wrong-method"],
   409: [
     ...["already-onboarded", "needs-ref", "needs-recreate", "not-attached"],
@@ -80,6 +80,8 @@ const codesByStatus: Partial<Record<ContentfulStatusCode, string[]>> = {
     "git-stalled",
     "submodule-failed",
     "lfs-failed",
+    "port-closed",
+    "preview-failed",
   ],
   503: [
     "not-serving",

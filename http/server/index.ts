@@ -1,8 +1,8 @@
 import { once } from "node:events";
-import type { Server } from "node:http";
+import { createServer, type RequestListener, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { setFlagsFromString } from "node:v8";
-import { createAdaptorServer } from "@hono/node-server";
+import { getRequestListener } from "@hono/node-server";
 import type { Logger } from "pino";
 import { BerthError } from "../../actors/error.ts";
 import { type DoorRequest, stopAllSandboxes } from "../../sandbox/index.ts";
@@ -10,6 +10,8 @@ import { dataLayout } from "../../storage/data-layout.ts";
 import { openServices } from "../../workers/services.ts";
 import type { Settings } from "../contract/settings.ts";
 import { type Doors, openDoors } from "../doors/index.ts";
+import { isForPreview, Previews } from "../previews/index.ts";
+import { acceptWebSockets } from "../previews/relay.ts";
 import { createApp } from "./app.ts";
 import { bodyOf } from "./errors.ts";
 
@@ -32,10 +34,12 @@ export async function startServer(settings: Settings, log: Logger): Promise<Runn
   // By default a heap may grow to four times its live data, which here is mostly loaded code.
   setFlagsFromString("--heap-growing-percent=30");
   let answer: (request: Request) => Response | Promise<Response> = notReady;
-  const server = createAdaptorServer({
-    fetch: (request) => answer(request),
-    serverOptions: { keepAliveTimeout },
-  }) as Server;
+  let previews: Previews | undefined;
+  const api = getRequestListener((request) => answer(request));
+  const serve: RequestListener = (request, response) =>
+    previews && isForPreview(request) ? previews.serve(request, response) : api(request, response);
+  const server = createServer({ keepAliveTimeout }, serve);
+  const endWebSockets = acceptWebSockets(server, (ask) => !!previews && isForPreview(ask), serve);
   // The port comes first: nothing has been started yet if it is taken.
   const url = await listen(server, settings);
   // An adopted sandbox may knock before the doors are open, and then waits.
@@ -51,10 +55,13 @@ export async function startServer(settings: Settings, log: Logger): Promise<Runn
     server.close().closeAllConnections();
     throw error;
   });
-  answer = createApp({ ...services, doors }, settings, log).fetch;
+  previews = new Previews(services, settings, url, doors.key);
+  answer = createApp({ ...services, doors, previews }, settings, log).fetch;
 
   async function handOver(): Promise<void> {
     answer = notReady;
+    previews = undefined;
+    endWebSockets();
     const cut = setTimeout(() => server.closeAllConnections(), closingGraceMs);
     await once(server.close(), "close");
     clearTimeout(cut);

@@ -7,7 +7,7 @@ import { issue, openAuthority } from "./authority.ts";
 import { readEcosystems } from "./ecosystems/index.ts";
 import { type GuestSettings, guestSettings } from "./guest-settings.ts";
 import { readCertificates, readNpmConfig } from "./npm-config.ts";
-import { EgressProxy } from "./proxy.ts";
+import { type Caller, EgressProxy } from "./proxy.ts";
 import { Registries } from "./registries.ts";
 import { Sources } from "./sources.ts";
 import { Upstream } from "./upstream.ts";
@@ -17,7 +17,7 @@ export interface Egress {
   files: Record<string, string>;
   guestSettings(allowHosts: readonly string[]): GuestSettings;
   /** Serves one sandbox's connections. */
-  proxyFor(layer: string, allowHosts: () => readonly string[]): (socket: Socket) => void;
+  proxyFor(caller: Caller): (socket: Socket) => void;
   /** Streams in flight go on to their end. */
   close(): void;
 }
@@ -62,7 +62,7 @@ export async function openEgress(options: EgressOptions): Promise<Egress> {
       ...ecosystems.map(({ files }) => files),
     ),
     guestSettings: (allowHosts) => guestSettings(config, ecosystems, allowHosts),
-    proxyFor: (layer, allowHosts) => (socket) => proxy.accept(socket, { layer, allowHosts }),
+    proxyFor: (caller) => (socket) => proxy.accept(socket, caller),
     close: () => upstream.close(),
   };
 }

@@ -12,7 +12,7 @@ export interface GuestSettings {
   loopbackTargets: string[];
 }
 
-const proxyUrl = `http://127.0.0.1:${proxyPort}`;
+export const proxyUrl = `http://127.0.0.1:${proxyPort}`;
 const noProxy = "localhost,127.0.0.1,::1,0.0.0.0";
 
 /** Left to itself, pnpm would put its store in the checkout, since the home is another mount. */

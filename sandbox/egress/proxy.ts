@@ -9,7 +9,9 @@ import type { Socket } from "node:net";
 import { pipeline } from "node:stream";
 import { type SecureContext, TLSSocket } from "node:tls";
 import { BerthError } from "../../actors/error.ts";
-import type { SandboxesOptions, SandboxLog } from "../contract.ts";
+import type { DoorRequest, SandboxesOptions, SandboxLog } from "../contract.ts";
+import { isDoor, meantUrl } from "./door-urls.ts";
+import { proxyUrl } from "./guest-settings.ts";
 import {
   allowedReach,
   formatAuthority,
@@ -18,6 +20,7 @@ import {
   type Target,
   targetOf,
 } from "./policy.ts";
+import { notAllowed, type Refusals } from "./refusals.ts";
 import { looksLikeRegistry, type Registries } from "./registries.ts";
 import type { Upstream } from "./upstream.ts";
 
@@ -30,17 +33,15 @@ export interface ProxyParts extends Pick<SandboxesOptions, "serveDoor"> {
 }
 
 /** What a connection's requests are judged by. */
-interface Caller {
+export interface Caller {
   layer: string;
   allowHosts(): readonly string[];
+  refusals: Refusals;
   /** Set inside a tunnel that the proxy ends itself. Its requests name only a path. */
   origin?: string;
 }
 
 const hopByHopHeaders = /^(connection|keep-alive|proxy-.*|te|trailer|upgrade|expect)$/;
-
-/** No such name is ever looked up: the host answers for it. */
-const isDoor = (host: string): boolean => host.endsWith(".berth.internal");
 
 const tunnelOpened = "HTTP/1.1 200 Connection Established\r\n\r\n";
 
@@ -53,11 +54,15 @@ export class EgressProxy {
   constructor(parts: ProxyParts) {
     this.#parts = parts;
     this.#server = createServer({ requestTimeout: 0 }, (request, response) => {
-      this.#forward(request, response).catch((error) => this.#fail(response, error));
+      const caller = this.#callers.get(request.socket) as Caller;
+      this.#forward(request, response, caller).catch((error) =>
+        this.#fail(response, error, caller),
+      );
     }).on("connect", (request: IncomingMessage, client: Socket, head: Buffer) => {
       client.unshift(head);
-      this.#tunnel(request.url ?? "", client).catch((error) => {
-        const { status, reason, body } = this.#explain(error);
+      const caller = this.#callers.get(client) as Caller;
+      this.#tunnel(request.url ?? "", client, caller).catch((error) => {
+        const { status, reason, body } = this.#explain(error, caller);
         const length = `Content-Length: ${Buffer.byteLength(body)}`;
         client.write(
           `HTTP/1.1 ${status} ${reason}\r\n${length}\r\nConnection: close\r\n\r\n${body}`,
@@ -75,19 +80,19 @@ export class EgressProxy {
     this.#server.emit("connection", socket);
   }
 
-  async #tunnel(authority: string, client: Socket): Promise<void> {
+  async #tunnel(authority: string, client: Socket, caller: Caller): Promise<void> {
     const { registries, upstream, identityFor } = this.#parts;
-    const caller = this.#callers.get(client) as Caller;
     const { host, port = 443 } = parseAuthority(authority) ?? {};
     if (!host || caller.origin) throw malformed();
-    if (isDoor(host)) {
-      if (port !== 80)
+    const target = { host, port };
+    const { origin: plainOrigin } = new URL(`http://${formatAuthority(target)}`);
+    if (isDoor(host) || plainOrigin === proxyUrl) {
+      if (isDoor(host) && port !== 80)
         throw new BerthError("egress-denied", `Ask for http://${host}, without TLS.`);
       // Some clients tunnel plain HTTP too.
       client.write(tunnelOpened);
-      return this.accept(client, { ...caller, origin: `http://${host}` });
+      return this.accept(client, { ...caller, origin: plainOrigin });
     }
-    const target = { host, port };
     await this.#consider(target, caller);
     const registry = registries.at(target);
     const reach = this.#reach(target, caller);
@@ -103,7 +108,7 @@ export class EgressProxy {
       return this.accept(inner, { ...caller, origin });
     }
 
-    if (!reach) throw denied(target);
+    if (!reach) throw notAllowed(target);
     const server = await upstream.connect(target, reach);
     if (client.destroyed) return void server.destroy();
     client.write(tunnelOpened);
@@ -112,22 +117,27 @@ export class EgressProxy {
     client.pipe(server).pipe(client);
   }
 
-  async #forward(request: IncomingMessage, response: ServerResponse): Promise<void> {
+  async #forward(
+    request: IncomingMessage,
+    response: ServerResponse,
+    caller: Caller,
+  ): Promise<void> {
     const { registries, upstream, serveDoor } = this.#parts;
-    const caller = this.#callers.get(request.socket) as Caller;
     const { method = "GET", url: given = "" } = request;
-    const address = given.startsWith("/") ? `${caller.origin}${given}` : given;
-    if (!/^https?:/.test(address) || !URL.canParse(address)) throw malformed();
-    const asked = new URL(address);
+    const address = given.startsWith("/") ? `${caller.origin ?? proxyUrl}${given}` : given;
+    const asked = meantUrl(address);
+    if (!asked || !/^https?:/.test(address)) throw malformed();
     if (serveDoor && isDoor(asked.hostname)) {
-      return serveDoor({ request, response, url: asked, layer: caller.layer });
+      const callOut: DoorRequest["callOut"] = (url, options) =>
+        upstream.request(url, "any", options);
+      return serveDoor({ request, response, url: asked, layer: caller.layer, callOut });
     }
     await this.#consider(targetOf(asked), caller);
     const url = this.#reach(targetOf(asked), caller)
       ? asked
       : (registries.standIn(method, asked) ?? asked);
     const reach = this.#reach(targetOf(url), caller);
-    if (!reach) throw denied(targetOf(url));
+    if (!reach) throw notAllowed(targetOf(url));
 
     const headers = endToEnd(request.headers);
     if (url !== asked) delete headers.authorization;
@@ -138,7 +148,7 @@ export class EgressProxy {
       for (const name of Object.keys(headers)) if (/^x-.*method/.test(name)) delete headers[name];
     }
     const outgoing = await upstream.request(url, reach, { method, headers });
-    outgoing.on("error", (error) => this.#fail(response, error));
+    outgoing.on("error", (error) => this.#fail(response, error, caller));
     outgoing.once("response", (answer) => {
       const status = answer.statusCode ?? 0;
       if (status < 200) return void answer.destroy();
@@ -161,20 +171,22 @@ export class EgressProxy {
   #reach(target: Target, caller: Caller): Reach | undefined {
     const { registries } = this.#parts;
     if (registries.at(target)) return "any";
-    return allowedReach(target, [...caller.allowHosts(), ...registries.sources.downloadHosts]);
+    // A company's registry keeps its downloads beside it, on the company's network.
+    if (allowedReach(target, registries.sources.downloadHosts)) return "private";
+    return allowedReach(target, caller.allowHosts());
   }
 
-  #fail(response: ServerResponse, error: unknown): void {
+  #fail(response: ServerResponse, error: unknown, caller: Caller): void {
     if (response.headersSent) return void response.destroy();
-    const { status, reason, body } = this.#explain(error);
+    const { status, reason, body } = this.#explain(error, caller);
     response.writeHead(status, reason, { "content-type": "text/plain" }).end(body);
   }
 
   /** The status line carries the message too, since that is all that many clients show. */
-  #explain(error: unknown): { status: number; reason: string; body: string } {
+  #explain(error: unknown, { refusals }: Caller): { status: number; reason: string; body: string } {
     const { message, code } = error as NodeJS.ErrnoException;
     const isRefusal = error instanceof BerthError;
-    const text = isRefusal ? `${code}: ${message}` : `egress-failed: ${message || code}`;
+    const text = isRefusal ? refusals.explain(error) : `egress-failed: ${message || code}`;
     if (isRefusal) this.#parts.log?.info({ code }, message);
     return {
       status: isRefusal ? 403 : 502,
@@ -187,15 +199,6 @@ export class EgressProxy {
 function endToEnd(headers: IncomingHttpHeaders): IncomingHttpHeaders {
   return Object.fromEntries(
     Object.entries(headers).filter(([name]) => !hopByHopHeaders.test(name)),
-  );
-}
-
-function denied(target: Target): BerthError {
-  const entry = formatAuthority(target).replace(/:(80|443)$/, "");
-  return new BerthError(
-    "egress-denied",
-    `Berth does not let this sandbox reach ${entry}. To allow it, add it to the repository's ` +
-      `allowHosts (berth repo onboard --allow-host ${entry}).`,
   );
 }
 

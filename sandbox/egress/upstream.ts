@@ -5,7 +5,6 @@ import * as http from "node:http";
 import * as https from "node:https";
 import { connect, isIP, type Socket } from "node:net";
 import * as tls from "node:tls";
-import { BerthError } from "../../actors/error.ts";
 import { basic, type NpmConfig } from "./npm-config.ts";
 import {
   formatAuthority,
@@ -15,6 +14,7 @@ import {
   type Target,
   targetOf,
 } from "./policy.ts";
+import { resolvesInside } from "./refusals.ts";
 
 const connectLimitMs = 30_000;
 
@@ -87,7 +87,7 @@ export class Upstream {
   }
 
   #pool(isSecure: boolean, reach: Reach): http.Agent {
-    const name = `${isSecure} ${reach}`;
+    const name = JSON.stringify([isSecure, reach]);
     const known = this.#pools.get(name);
     if (known) return known;
     const open = async (target: Target): Promise<Socket> => {
@@ -175,9 +175,5 @@ async function resolveWithin(
   });
   const barred = addresses.find(({ address }) => !isWithinReach(address, reach));
   if (!barred) return addresses;
-  throw new BerthError(
-    "egress-denied",
-    `${target.host} resolves to the internal address ${barred.address}. To allow it, put that address ` +
-      `in the repository's allowHosts and use it (berth repo onboard --allow-host ${formatAuthority({ ...target, host: barred.address })}).`,
-  );
+  throw resolvesInside(target, barred.address);
 }

@@ -7,13 +7,14 @@ import "node:dns";
 import type { Socket } from "node:net";
 import { setFlagsFromString, startupSnapshot } from "node:v8";
 import { toFailure } from "../../actors/error.ts";
-import { bridgeEgress } from "./egress-bridge.ts";
+import { bridgeEgress, bridgeLoopback } from "./egress-bridge.ts";
 import { Execution } from "./execution.ts";
 import { readFile, writeFile } from "./files.ts";
 import { dialHost } from "./host-socket.ts";
 import { loadResult } from "./journal.ts";
 import { sandboxUserId, socketNames } from "./layout.ts";
 import { enforce, startLimitGuard } from "./limit-guard.ts";
+import { connectPort } from "./ports.ts";
 import { ProcessGroup } from "./process-group.ts";
 import { startShellPool } from "./shell-pool.ts";
 import { encodeMessage, type Frame, type Request, readFrames, rehearsalId } from "./wire.ts";
@@ -45,6 +46,11 @@ async function serve(
       return readFile(request, host);
     case "write":
       return done(await writeFile(request, host, frames));
+    case "connect":
+      return connectPort(request.port, host, frames);
+    case "bridge":
+      await bridgeLoopback(request.targets);
+      return done();
     case "stop":
       process.exit();
   }

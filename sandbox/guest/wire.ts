@@ -37,6 +37,10 @@ export type Request =
   | { op: "read"; path: string; root: string }
   /** After `accepted` come the content's `data` frames, then the message `{}`. */
   | { op: "write"; path: string; root: string }
+  /** After `accepted`, `data` frames go both ways. */
+  | { op: "connect"; port: number }
+  /** Sets which of the host's loopback ports appear in the sandbox. */
+  | { op: "bridge"; targets: readonly string[] }
   | { op: "stop" };
 
 /** The id of the command that warms a new sandbox up. It is nobody's work. */

@@ -1,7 +1,8 @@
-import type { Readable } from "node:stream";
+import type { Duplex, Readable } from "node:stream";
 import { BerthError } from "../../actors/error.ts";
 import type { AgentClient } from "../agent-client.ts";
 import type { Command, CommandEvent, FileOptions, Sandbox } from "../contract.ts";
+import type { Refusals } from "../egress/refusals.ts";
 import { killedExitCode, type LimitName } from "../guest/wire.ts";
 import type { LimitWatch } from "./limit-watch.ts";
 import { explainLimit } from "./limits.ts";
@@ -10,14 +11,17 @@ import { explainLimit } from "./limits.ts";
 export class LimitedSandbox implements Sandbox {
   readonly #client: AgentClient;
   readonly #watch: LimitWatch;
+  readonly #refusals: Refusals;
 
-  constructor(client: AgentClient, watch: LimitWatch) {
+  constructor(client: AgentClient, watch: LimitWatch, refusals: Refusals) {
     this.#client = client;
     this.#watch = watch;
+    this.#refusals = refusals;
   }
 
   async *exec(command: Command, signal?: AbortSignal): AsyncGenerator<CommandEvent, void> {
     const { disk, limits } = this.#watch;
+    const startMs = performance.now();
     const endExemption = command.ignoresDiskLimit ? disk.exempt() : undefined;
     if (!endExemption) await disk.settle();
     const bounds = {
@@ -32,6 +36,8 @@ export class LimitedSandbox implements Sandbox {
         }
         const { backgroundLimit, ...exit } = event;
         if (!endExemption) await disk.settle({ mayHaveShrunk: true });
+        const refused = exit.exitCode !== 0 && this.#refusals.since(startMs);
+        if (refused) yield { type: "stderr", data: Buffer.from(refused) };
         if (backgroundLimit) yield this.#notice("a background process was killed", backgroundLimit);
         if (exit.limit) yield this.#notice("the command was killed", exit.limit);
         else if (disk.excess && !endExemption) yield this.#notice("large writes fail", disk.excess);
@@ -45,6 +51,10 @@ export class LimitedSandbox implements Sandbox {
     } finally {
       endExemption?.();
     }
+  }
+
+  connect(port: number): Promise<Duplex> {
+    return this.#client.connect(port);
   }
 
   rehearse(): Promise<void> {

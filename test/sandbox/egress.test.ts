@@ -1,6 +1,8 @@
+import dns from "node:dns/promises";
 import { createServer, type IncomingMessage } from "node:http";
+import { syncBuiltinESMExports } from "node:module";
 import { join } from "node:path";
-import { beforeAll, describe, expect, it } from "vitest";
+import { beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import type { Sandbox } from "#berth/sandbox/index";
 import { listen, output, run, useSandboxes } from "./harness.ts";
 import { registryToken, startRegistry } from "./registry.ts";
@@ -59,7 +61,7 @@ describe("with a private registry", () => {
   });
 
   it("names a refused host, and the way to allow it", async () => {
-    const advice = /denied\.test.*allowHosts.*berth repo onboard --allow-host denied\.test/;
+    const advice = /reach denied\.test.*berth repo allow <repo> denied\.test/;
     expect(await output(sandbox, "curl -sS http://denied.test/")).toMatch(advice);
     expect((await run(sandbox, "curl -v https://denied.test/")).stderr).toMatch(advice);
   });
@@ -74,7 +76,26 @@ describe("with a private registry", () => {
     }
     expect(await output(sandbox, echo("--noproxy ''"))).toContain("egress-denied");
     await host.sandboxes.wake({ ...spec, allowHosts: [] });
-    expect(await output(allowed, echo(""))).toContain("egress-denied");
+    expect(await output(allowed, echo("--noproxy ''"))).toContain("egress-denied");
+    expect((await run(allowed, echo(""))).stderr).toContain("connect");
+  });
+
+  it("refuses an allowed name that resolves to an internal address, until that is named", async () => {
+    const port = await listen(createServer((_, response) => response.end("reached")));
+    const lookup = vi.spyOn(dns, "lookup").mockResolvedValue([{ address: "127.0.0.1", family: 4 }]);
+    syncBuiltinESMExports();
+    onTestFinished(() => {
+      lookup.mockRestore();
+      syncBuiltinESMExports();
+    });
+    const spec = { layer: host.newPath(), allowHosts: [`inside.test:${port}`] };
+    const allowed = await host.sandboxes.wake(spec);
+    const visit = `curl -sS http://inside.test:${port}/`;
+    const refusal = `internal address 127.0.0.1, which is not allowed. An admin allows it with: berth repo allow <repo> 127.0.0.1:${port}`;
+    expect(await output(allowed, visit)).toContain(refusal);
+    expect((await run(allowed, `${visit} --proxytunnel`)).stderr).toContain(refusal);
+    await host.sandboxes.wake({ ...spec, allowHosts: [...spec.allowHosts, `127.0.0.1:${port}`] });
+    expect(await output(allowed, `${visit}; ${visit} --proxytunnel`)).toBe("reachedreached");
   });
 });
 

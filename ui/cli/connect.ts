@@ -6,6 +6,7 @@ import { variable } from "./settings/variables.ts";
 
 export interface Connection {
   client: Client;
+  url: string;
   /** Where the server clones a slug from, as far as this side can know. */
   githubUrl: string;
 }
@@ -24,7 +25,7 @@ export async function connect(flags: SettingFlags): Promise<Connection> {
   });
   const url = remoteUrl(flags);
   const token = variable("BERTH_TOKEN");
-  if (url && token) return { client: createClient({ url, token }), githubUrl };
+  if (url && token) return { client: createClient({ url, token }), url, githubUrl };
 
   // The folder's token goes to the folder's own live server, and nowhere else.
   const local = liveServer(data);
@@ -48,5 +49,9 @@ export async function connect(flags: SettingFlags): Promise<Connection> {
       "The server was started with an admin token of its own. Set BERTH_TOKEN to it.",
     );
   }
-  return { client: createClient({ url: local.url, token: bearer }), githubUrl: local.githubUrl };
+  return {
+    client: createClient({ url: local.url, token: bearer }),
+    url: local.url,
+    githubUrl: local.githubUrl,
+  };
 }

@@ -61,12 +61,12 @@ export class Registry {
 
   reconfigure(
     resource: string,
-    change: Partial<Repository>,
+    change: (old: Repository) => Partial<Repository>,
     evictColdest: boolean,
   ): Promise<Admitted> {
     return this.#changes.run(resource, async () => {
-      const repository = { ...(await this.#residents.repository(resource)), ...change };
-      return this.#apply(repository, false, evictColdest);
+      const old = await this.#residents.repository(resource);
+      return this.#apply({ ...old, ...change(old) }, false, evictColdest);
     });
   }
 

@@ -34,5 +34,6 @@ export function specOver(
 ): SpareSpec {
   const folder = entryOf(layout.snapshots, resource);
   const { rootFileSystem = named } = over.recipe ?? over;
-  return { lowers: over.lowers.map((name) => join(folder, name)), allowHosts, rootFileSystem };
+  const lowers = over.lowers.map((name) => join(folder, name));
+  return { lowers, repository: resource, allowHosts, rootFileSystem };
 }

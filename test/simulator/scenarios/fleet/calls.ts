@@ -29,7 +29,8 @@ export function adminCalls(world, resource) {
     onboard: ({ registry }) =>
       registry.onboard(newRepository(world, resource, size()), random.chance(0.7)),
     async reconfigure({ registry, upkeep }) {
-      await registry.reconfigure(resource, { residents: size() }, random.chance(0.5));
+      const change = { residents: size() };
+      await registry.reconfigure(resource, () => change, random.chance(0.5));
       await upkeep.reconfigure(resource);
     },
     offboard: ({ residents }) => residents.depart(resource, "offboard"),

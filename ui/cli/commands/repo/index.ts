@@ -6,6 +6,7 @@ import { report } from "../../terminal/output.ts";
 import { shortSha, table } from "../../terminal/table.ts";
 import { addOpCommands } from "../op.ts";
 import { type CommonFlags, repoArgument, subcommand } from "../subcommand.ts";
+import { addAllowCommand } from "./allow.ts";
 import { addChangeCommands } from "./change.ts";
 import { addOnboardCommand } from "./onboard.ts";
 import { addRemovalCommands } from "./remove.ts";
@@ -18,6 +19,7 @@ export function addRepoCommands(program: Command): void {
   subcommand(repo, "list", residents.summary).action(listRepositories);
   subcommand(repo, "status", status.summary, [repoArgument()]).action(showStatus);
   addChangeCommands(repo);
+  addAllowCommand(repo);
   addRemovalCommands(repo);
 }
 

@@ -1,0 +1,114 @@
+import {
+  type ClientRequest,
+  type IncomingHttpHeaders,
+  type IncomingMessage,
+  type Server,
+  ServerResponse,
+} from "node:http";
+import type { Socket } from "node:net";
+import { type Duplex, pipeline } from "node:stream";
+import type { Failure } from "../../actors/error.ts";
+
+/** One step of a request's way to a workspace. */
+export interface Hop {
+  /** Makes the next request, with these headers or its own version of them. */
+  send(headers: IncomingHttpHeaders): ClientRequest;
+  answerHeaders?(headers: IncomingHttpHeaders): IncomingHttpHeaders;
+}
+
+const hopByHop = /^(connection|keep-alive|proxy-.*|te|trailer|upgrade|expect|http2-settings)$/;
+
+const webSocketHeaders = { connection: "Upgrade", upgrade: "websocket" };
+
+/** The responses that stand for a connection which has left its HTTP server. */
+const upgrades = new WeakSet<ServerResponse>();
+
+/** Passes a request on and its answer back, as streams. Rejects if no answer can be given. */
+export function relay(request: IncomingMessage, response: ServerResponse, hop: Hop): Promise<void> {
+  const { answerHeaders = (headers) => headers } = hop;
+  const isUpgrade = upgrades.has(response);
+  const outgoing = hop.send({ ...endToEnd(request.headers), ...(isUpgrade && webSocketHeaders) });
+  response.once("close", () => outgoing.destroy());
+  if (isUpgrade) outgoing.end();
+  else request.pipe(outgoing);
+
+  const answered = new Promise<[IncomingMessage, Duplex?]>((resolve, reject) => {
+    outgoing.on("error", reject).once("close", () => reject(new Error("it hung up")));
+    outgoing.once("response", (answer) => resolve([answer.on("error", () => {})]));
+    if (!isUpgrade) return;
+    outgoing.once("upgrade", (answer, server, head) => {
+      server.on("error", () => {}).unshift(head);
+      resolve([answer, server]);
+    });
+  });
+  return answered.then(([answer, server]) => {
+    const { "transfer-encoding": _, ...headers } = answerHeaders(endToEnd(answer.headers));
+    if (server) return splice(request.socket, server, { ...headers, ...webSocketHeaders });
+    const { statusCode = 0 } = answer;
+    if (statusCode < 200) throw new Error(`its status was ${statusCode}`);
+    response.writeHead(statusCode, headers).flushHeaders();
+    pipeline(answer, response, () => {});
+  });
+}
+
+/** In plain text, since a person at a browser reads it. */
+export function refuse(response: ServerResponse, status: number, { code, message }: Failure): void {
+  if (response.headersSent) return void response.destroy();
+  response.writeHead(status, {
+    "content-type": "text/plain; charset=utf-8",
+    "x-content-type-options": "nosniff",
+    "cache-control": "no-store",
+    ...(status === 401 && { "www-authenticate": "Bearer" }),
+  });
+  response.end(`${code}: ${message}\n`);
+}
+
+/**
+ * Hands the WebSocket requests that it wants to `serve`, like any other request. Answers a function
+ * that ends them, which `closeAllConnections` does not.
+ */
+export function acceptWebSockets(
+  server: Server,
+  wants: (request: IncomingMessage) => boolean,
+  serve: (request: IncomingMessage, response: ServerResponse) => void,
+): () => void {
+  const open = new Set<Socket>();
+  server.on("upgrade", (request: IncomingMessage, socket: Socket, head: Buffer) => {
+    socket.on("error", () => {}).unshift(head);
+    const { upgrade, ...headers } = request.headers;
+    if (upgrade?.toLowerCase() !== "websocket" || !wants(request)) {
+      // Clients that offer HTTP/2 this way, as Java's does, expect an ordinary answer.
+      socket.unshift(headOf(`${request.method} ${request.url} HTTP/1.1`, headers));
+      return void server.emit("connection", socket);
+    }
+    open.add(socket.once("close", () => open.delete(socket)));
+    socket.once("end", () => socket.destroySoon());
+    const response = new ServerResponse(request);
+    response.shouldKeepAlive = false;
+    response.assignSocket(socket);
+    upgrades.add(response.once("finish", () => socket.destroySoon()));
+    serve(request, response);
+  });
+  return () => {
+    for (const socket of open) socket.destroy();
+  };
+}
+
+function splice(client: Socket, server: Duplex, headers: IncomingHttpHeaders): void {
+  if (client.destroyed) return void server.destroy();
+  client.write(headOf("HTTP/1.1 101 Switching Protocols", headers));
+  client.once("close", () => server.destroy());
+  server.once("close", () => client.destroySoon());
+  client.pipe(server).pipe(client);
+}
+
+function headOf(firstLine: string, headers: IncomingHttpHeaders): Buffer {
+  const lines = Object.entries(headers).flatMap(([name, values = []]) =>
+    [values].flat().map((value) => `${name}: ${value}`),
+  );
+  return Buffer.from([firstLine, ...lines, "", ""].join("\r\n"), "latin1");
+}
+
+function endToEnd(headers: IncomingHttpHeaders): IncomingHttpHeaders {
+  return Object.fromEntries(Object.entries(headers).filter(([name]) => !hopByHop.test(name)));
+}
