@@ -38,9 +38,10 @@ type StreamName = {
 }[OperationName];
 
 /** A proxy can end a broken stream politely, so only its last event proves a stream whole. */
-const lastEvents: { [Name in StreamName]: Output<Name>["type"] } = {
+const lastEvents: { [Name in StreamName]: Output<Name>["type"] | Output<Name>["type"][] } = {
   progress: "settled",
   execStream: "exit",
+  logs: ["exit", "running"],
   opStream: "verdict",
   events: "done",
 };

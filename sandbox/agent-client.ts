@@ -2,14 +2,15 @@ import type { Socket } from "node:net";
 import { type Duplex, Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { BerthError } from "../actors/error.ts";
+import { AgentCommands } from "./agent-commands.ts";
 import { type AgentLink, sandboxStopped } from "./agent-link.ts";
 import { type Answer, readAnswers } from "./agent-replies.ts";
-import { checkCommand, checkPath } from "./call-checks.ts";
-import type { Command, CommandEvent, FileOptions } from "./contract.ts";
-import { digestExecId, type ExecLedger } from "./exec-ledger.ts";
+import { checkPath } from "./call-checks.ts";
+import type { FileOptions } from "./contract.ts";
+import type { ExecLedger } from "./exec-ledger.ts";
+import type { Bounds } from "./guest/command-wire.ts";
 import { guestPaths } from "./guest/layout.ts";
 import {
-  type Bounds,
   encodeFrame,
   encodeMessage,
   type LimitName,
@@ -25,58 +26,12 @@ type Answers = AsyncGenerator<Answer, void>;
 /** A sandbox's calls, as requests to its agent. */
 export class AgentClient {
   readonly #link: AgentLink;
-  readonly #ledger: ExecLedger;
-  /** Commands on their way to the agent. A join or kill waits, or it could overtake them. */
-  readonly #launching = new Map<string, Promise<unknown>>();
-  #hasRunCommand = false;
+  readonly commands: AgentCommands;
   #portConnections = 0;
 
   constructor(link: AgentLink, ledger: ExecLedger) {
     this.#link = link;
-    this.#ledger = ledger;
-  }
-
-  async *exec(
-    command: Command,
-    bounds: Bounds,
-    signal?: AbortSignal,
-  ): AsyncGenerator<Answer & CommandEvent, void> {
-    const launch = { ...checkCommand(command), bounds };
-    const id = digestExecId(command.execId);
-    this.#hasRunCommand = true;
-    // The connection comes first, so that a sandbox that has died does not use up the id.
-    const socket = await this.#link.take();
-    const hangUp = (): void => void socket.destroy();
-    try {
-      signal?.throwIfAborted();
-      const answers = readAnswers(socket);
-      if (this.#ledger.claim(id)) {
-        socket.write(encodeMessage({ op: "exec", id, launch }));
-        const accepted = answers.next();
-        this.#launching.set(id, Promise.allSettled([accepted]));
-        await accepted.finally(() => this.#launching.delete(id));
-      } else {
-        await this.#launching.get(id);
-        socket.write(encodeMessage({ op: "exec", id }));
-      }
-      signal?.throwIfAborted();
-      signal?.addEventListener("abort", hangUp);
-      for await (const answer of answers) {
-        if (isCommandEvent(answer)) yield answer;
-        if (answer.type === "exit") return;
-      }
-      signal?.throwIfAborted();
-      throw this.#link.isReleased ? sandboxStopped() : execLost();
-    } finally {
-      signal?.removeEventListener("abort", hangUp);
-      hangUp();
-    }
-  }
-
-  async kill(execId: string): Promise<void> {
-    const id = digestExecId(execId);
-    await this.#launching.get(id);
-    await this.#call({ op: "kill", id });
+    this.commands = new AgentCommands(link, ledger);
   }
 
   running(): Promise<number> {
@@ -145,7 +100,7 @@ export class AgentClient {
   }
 
   async rehearse(bounds: Bounds): Promise<void> {
-    if (this.#hasRunCommand) return;
+    if (this.commands.hasRunCommand) return;
     const launch = { command: "echo", env: {}, timeoutMs: 10_000, bounds };
     const { answers } = await this.#open({ op: "exec", id: rehearsalId, launch });
     for await (const _ of answers);
@@ -175,10 +130,6 @@ export class AgentClient {
   }
 }
 
-function isCommandEvent(answer: Answer): answer is Answer & CommandEvent {
-  return ["stdout", "stderr", "gap", "exit"].includes(answer.type);
-}
-
 async function expect<Type extends Answer["type"]>(
   type: Type,
   answers: Answers,
@@ -197,12 +148,4 @@ async function* frameContent(chunks: AsyncIterable<Buffer | string>): AsyncGener
     }
   }
   yield encodeMessage({});
-}
-
-function execLost(): BerthError {
-  return new BerthError(
-    "exec-lost",
-    "The command's outcome is unknown: its sandbox stopped while it ran, " +
-      "or its result is no longer kept. It was not run again. Check what it did, then use a new execId.",
-  );
 }

@@ -1,6 +1,7 @@
 import type { Socket } from "node:net";
 import { z } from "zod";
 import { BerthError } from "../actors/error.ts";
+import { listedCommandCharacters } from "./guest/command-wire.ts";
 import { type Frame, limitNames, type Reply, readFrames } from "./guest/wire.ts";
 
 const count = z.number().int().nonnegative();
@@ -8,12 +9,26 @@ const limit = z.enum(limitNames).optional();
 
 /** A guest chooses among these codes only, so it cannot pose as another part of Berth. */
 const guestErrorCode = z
-  .enum(["port-closed", "path-escape", "file-not-found", "not-a-file", "file-refused"])
+  .enum(["port-closed", "path-escape", "file-not-found", "not-a-file", "file-refused", "not-running", "stdin-refused"])
   .or(z.string().transform(() => "sandbox-failed"));
+
+const processInfo = z.object({
+  name: z.string().max(256),
+  command: z.string().max(listedCommandCharacters),
+  state: z.enum(["running", "lingering", "exited"]),
+  background: z.boolean(),
+  terminal: z.boolean(),
+  startedAt: count.max(Date.UTC(9999, 0)),
+  exitCode: count.max(255).optional(),
+  written: z.object({ stdout: count, stderr: count }),
+  stdinOffset: count,
+});
 
 const replySchema: z.ZodType<Reply> = z.discriminatedUnion("type", [
   z.object({ type: z.literal("accepted") }),
   z.object({ type: z.literal("done"), count }),
+  z.object({ type: z.literal("running") }),
+  z.object({ type: z.literal("processes"), processes: z.array(processInfo) }),
   z.object({ type: z.literal("gap"), stream: z.enum(["stdout", "stderr"]), bytes: count }),
   z.object({
     type: z.literal("exit"),

@@ -1,6 +1,8 @@
 import type { ClientRequest, IncomingMessage, RequestOptions, ServerResponse } from "node:http";
 import type { Duplex, Readable } from "node:stream";
+import type { Launch } from "./guest/command-wire.ts";
 import type { LimitName } from "./guest/wire.ts";
+import type { Processes } from "./processes.ts";
 
 export type { LimitName };
 
@@ -31,13 +33,13 @@ export interface Toolchain {
   programs: string[];
 }
 
-export interface Command {
-  /** Bash, run in `/workspace` with stdin closed. */
+export interface Command extends Pick<Launch, "stdin" | "terminal" | "isBackground" | "name"> {
+  /** Bash, run in `/workspace`. Its stdin is closed by default. */
   command: string;
   /** Any text. A command whose id this layer has seen is joined, never started again. */
   execId: string;
   /** At this limit every process of the command dies, and it exits with 124. */
-  timeoutMs: number;
+  timeoutMs?: number;
   env?: Readonly<Record<string, string>>;
   /** For Berth's own steps: a workspace that is over its disk limit must still be salvaged. */
   ignoresDiskLimit?: boolean;
@@ -77,11 +79,12 @@ export interface Sandbox {
   exec(command: Command, signal?: AbortSignal): AsyncIterable<CommandEvent>;
   /** Connects to a server on the sandbox's own loopback. Throws `port-closed`. */
   connect(port: number): Promise<Duplex>;
+  readonly processes: Processes;
   /** Runs an empty command, unless a real one has run, so that the first real one is quick. */
   rehearse(): Promise<void>;
-  /** Kills every process of a command. Does nothing if it has ended. */
+  /** Kills every process of a command, if it has any. */
   kill(execId: string): Promise<void>;
-  /** How many commands are running, those of earlier generations included. */
+  /** How many commands run in the foreground, those of earlier generations included. */
   running(): Promise<number>;
   /** Streams a regular file, as the commands' user. Destroying the stream ends the read. */
   read(path: string, options?: FileOptions): Promise<Readable>;

@@ -23,6 +23,10 @@ export class ExecLedger {
     this.#ids = new Set(text.match(/^[0-9a-f]{32}$/gm));
   }
 
+  has(id: string): boolean {
+    return this.#ids.has(id);
+  }
+
   /** Records an id, and answers whether it is new. The record outlives a crash of the server. */
   claim(id: string): boolean {
     if (this.#ids.has(id)) return false;

@@ -122,7 +122,9 @@ sub start_shell {
   connect($socket, $address) or die "connect: $!";
   syswrite $socket, "forked $pid $group\n";
   become($user);
-  hand_down($socket, $script);
+  # Unlike a FIFO, it can be opened as /dev/stdin after its writer has gone.
+  pipe(my $input, my $unused) or die "pipe: $!";
+  hand_down($socket, $script, $input);
   exec $ENV{SHELL}, "${residentShellPath}" or die "bash: $!";
 }
 `;

@@ -9,6 +9,7 @@ import {
   residentShell,
   residentShellPath,
 } from "./shell-scripts.ts";
+import { terminalFiles } from "./terminal.ts";
 
 /** What a sandbox sees around its layer. All of it is read-only. */
 export interface RootFileSystem extends Omit<RootPlan, "tree" | "path"> {
@@ -103,6 +104,6 @@ export function buildRoot(
     USER: sandboxUser,
     LOGNAME: sandboxUser,
   };
-  const folder = plant({ ...tree, ...own }, trees);
+  const folder = plant({ ...tree, ...own, ...terminalFiles(plan.perl) }, trees);
   return { ...plan, env, folder, binds: Object.fromEntries(binds) };
 }

@@ -1,8 +1,8 @@
 import { guestPaths } from "./guest/layout.ts";
 
 /**
- * The two bash scripts behind every command. Descriptor 3 is a socket to the agent, and 4 a file
- * that holds the next command.
+ * The two bash scripts behind every command. Descriptor 3 is a socket to the agent, 4 a file that
+ * holds the next command, and 5 a pipe that the command may take as its stdin.
  *
  * Under gVisor, starting bash costs twice as much as forking it. So a resident bash runs a script
  * that has no `#!` line: bash then forks and resets itself to a new shell, with its own `$$`, and
@@ -33,11 +33,11 @@ export const residentShellPath = `${folder}/resident`;
 /** It outlasts a command's `kill 0`, and keeps its own remarks, such as "Killed", to itself. */
 export const residentShell = `
 trap : HUP INT QUIT TERM USR1 USR2
-exec 5>&2 2>/dev/null
+exec 6>&2 2>/dev/null
 cd ${folder}
 SHLVL=0
 while
-  BERTH_PATH=$PATH PATH= bash 2>&5 5>&-
+  BERTH_PATH=$PATH PATH= bash 2>&6 6>&-
   echo "exited $?" >&3
   read -r -u 3 _
 do :; done

@@ -10,6 +10,7 @@ import type { BindingView } from "./threads/binding-actors.ts";
 import { ThreadCheckpoints } from "./threads/checkpoints.ts";
 import { attachedBinding, beginCall, failureOf, refuseIfStale } from "./threads/checks.ts";
 import { type Errand, enter, type ThreadVisit } from "./threads/enter.ts";
+import { type Look, lookIn } from "./threads/look-in.ts";
 import type { Lookout } from "./threads/lookout.ts";
 import type { SlotHolder } from "./threads/occupant.ts";
 import type { Parts } from "./threads/parts.ts";
@@ -39,6 +40,11 @@ export class Bindings {
   async enter(call: Thread & Caller, errand: Errand): Promise<ThreadVisit> {
     await beginCall(this.#parts, call);
     return enter(this.#parts, call, errand);
+  }
+
+  /** With `isRunOnly`, a call that names another run than the thread's is refused. */
+  lookIn(call: Thread & Caller, options?: { isRunOnly: boolean }): Promise<Look> {
+    return lookIn(this.#parts, call, options);
   }
 
   /** `released` is false if the thread had no workspace. Throws if it keeps the one that it has. */

@@ -11,10 +11,10 @@ export async function readDocument(request: () => Promise<Reply>): Promise<Docum
   return documentOf(await request());
 }
 
-/** The events of a `stream` reply, up to the one of type `lastEvent`. */
+/** The events of a `stream` reply, up to one of a type in `lastEvent`. */
 export async function* readEvents(
   request: () => Promise<Reply>,
-  lastEvent: string,
+  lastEvent: string | string[],
 ): AsyncIterable<Document> {
   const reply = await request();
   await expectType(reply, "text/event-stream");
@@ -27,7 +27,7 @@ export async function* readEvents(
       parser.feed(text);
       for (const { data } of messages.splice(0)) {
         const event = parse(data, reply);
-        whole = event.type === lastEvent;
+        whole = [lastEvent].flat().includes(event.type as string);
         yield event;
       }
     }

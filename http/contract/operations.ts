@@ -2,6 +2,7 @@ import { z } from "zod";
 import { actor, actors, discard, events, failures, retry, send, wait } from "./actors.ts";
 import { backup } from "./backup.ts";
 import { checkpoint, checkpoints, fork, removeCheckpoint, rollback } from "./checkpoints.ts";
+import { commandOperations } from "./commands.ts";
 import { debug } from "./debug.ts";
 import { allow } from "./egress.ts";
 import { metrics } from "./metrics.ts";
@@ -22,7 +23,7 @@ import {
 } from "./repositories.ts";
 import { exportSalvage, salvages } from "./salvage.ts";
 import { attach, detach, runDeadline, threads } from "./threads.ts";
-import { exec, execStream, kill, read, write } from "./workspaces.ts";
+import { read, write } from "./workspaces.ts";
 
 const healthz = operation({
   method: "GET",
@@ -66,9 +67,7 @@ export const operations = {
   salvages,
   exportSalvage,
   preview,
-  exec,
-  execStream,
-  kill,
+  ...commandOperations,
   read,
   write,
   send,

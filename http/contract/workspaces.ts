@@ -1,70 +1,8 @@
 import { z } from "zod";
-import { argument, command } from "./fields.ts";
-import { execTimeoutMs, maxBodyBytes, maxExecTimeoutMs, maxFileBytes } from "./limits.ts";
+import { argument } from "./fields.ts";
+import { maxBodyBytes, maxFileBytes } from "./limits.ts";
 import { operation } from "./operation.ts";
 import { threadCall } from "./threads.ts";
-
-const variableName = z
-  .string()
-  .regex(/^[A-Za-z_][A-Za-z0-9_]*$/, { error: "must be a name in letters, digits and _" });
-
-const execInput = threadCall.extend({
-  command: command.describe("Bash, run in /workspace with stdin closed"),
-  timeoutMs: z
-    .int()
-    .min(1)
-    .max(maxExecTimeoutMs)
-    .default(execTimeoutMs)
-    .describe("At this limit the command's processes die, and it exits with 124"),
-  env: z.record(variableName, argument.max(32_000)).optional().describe("More variables"),
-  execId: z.string().min(1).max(256).optional().describe("The same id never runs twice"),
-});
-
-const outcome = z.object({
-  exitCode: z.int(),
-  timedOut: z.boolean(),
-  limit: z
-    .enum(["memory", "processes", "disk", "host-disk"])
-    .optional()
-    .describe("The sandbox's limit at which it was killed"),
-});
-
-export const exec = operation({
-  method: "POST",
-  path: "/exec",
-  scope: "operator",
-  summary: "Run a command in a thread's workspace",
-  reply: "slow",
-  failsWith: { stdout: "", stderr: "", exitCode: 127, truncated: false },
-  input: execInput,
-  output: outcome.extend({ stdout: z.string(), stderr: z.string(), truncated: z.boolean() }),
-});
-
-export const execStream = operation({
-  method: "POST",
-  path: "/exec/stream",
-  scope: "operator",
-  summary: "Run a command in a thread's workspace, and stream its output",
-  reply: "stream",
-  input: execInput,
-  output: z.discriminatedUnion("type", [
-    z.object({ type: z.enum(["stdout", "stderr"]), data: z.base64() }),
-    z
-      .object({ type: z.literal("gap"), stream: z.enum(["stdout", "stderr"]), bytes: z.int() })
-      .describe("Output that is no longer kept, for a caller who joins late"),
-    outcome.extend({ type: z.literal("exit") }),
-  ]),
-});
-
-export const kill = operation({
-  method: "POST",
-  path: "/exec/kill",
-  scope: "operator",
-  summary: "End every process of a command",
-  reply: "json",
-  input: threadCall.extend({ execId: execInput.shape.execId.unwrap() }),
-  output: z.object({ ok: z.literal(true) }),
-});
 
 const fileCall = threadCall.extend({
   path: argument.min(1).max(4096).describe("A path in the workspace"),

@@ -3,6 +3,7 @@ import type { Output } from "../contract/operations.ts";
 import { actors } from "./actors.ts";
 import { backup } from "./backup.ts";
 import { checkpoints } from "./checkpoints.ts";
+import { commands } from "./commands.ts";
 import { debug } from "./debug.ts";
 import { egress } from "./egress.ts";
 import type { Handlers } from "./handler.ts";
@@ -26,6 +27,7 @@ export const handlers: Handlers = {
   ...repositories,
   ...removal,
   ...debug,
+  ...commands,
   ...threads,
   ...checkpoints,
   ...workspaces,

@@ -1,31 +1,14 @@
 import { isUtf8 } from "node:buffer";
-import { randomUUID } from "node:crypto";
 import { StringDecoder } from "node:string_decoder";
 import { BerthError } from "../../actors/error.ts";
 import type { Thread } from "../../machines/binding/context.ts";
 import type { Caller } from "../../machines/binding/decide-attach.ts";
-import type { CommandEvent, Sandbox } from "../../sandbox/contract.ts";
-import { collectOutput } from "../../workers/runner/collect-output.ts";
-import { maxFileBytes, maxOutputCharacters } from "../contract/limits.ts";
-import type { CheckedInput } from "../contract/operations.ts";
+import type { Sandbox } from "../../sandbox/contract.ts";
+import { maxFileBytes } from "../contract/limits.ts";
 import type { Call, Handlers } from "./handler.ts";
 
 /** These go straight to the sandbox after the binding's check. They wait for no queue. */
-export const workspaces: Handlers<"exec" | "execStream" | "kill" | "read" | "write"> = {
-  exec: (input, call) => collectOutput(execute(input, call), maxOutputCharacters),
-
-  async *execStream(input, call) {
-    for await (const event of execute(input, call)) {
-      yield "data" in event ? { ...event, data: event.data.toString("base64") } : event;
-    }
-  },
-
-  kill: (input, call) =>
-    inWorkspace(input, call, async (sandbox) => {
-      await sandbox.kill(callersId(input.execId));
-      return { ok: true };
-    }),
-
+export const workspaces: Handlers<"read" | "write"> = {
   read: (input, call) =>
     inWorkspace(input, call, async (sandbox) => {
       const chunks: Buffer[] = [];
@@ -57,11 +40,6 @@ export const workspaces: Handlers<"exec" | "execStream" | "kill" | "read" | "wri
   },
 };
 
-/** Berth's own steps run commands in the same sandbox, and a caller must not join one. */
-function callersId(execId: string): string {
-  return `caller ${execId}`;
-}
-
 async function inWorkspace<const Result>(
   thread: Thread & Caller,
   call: Call,
@@ -69,21 +47,4 @@ async function inWorkspace<const Result>(
 ): Promise<Result> {
   const { sandbox, leave } = await call.bindings.enter(thread, "file");
   return use(sandbox).finally(leave);
-}
-
-async function* execute(input: CheckedInput<"exec">, call: Call): AsyncGenerator<CommandEvent> {
-  const { command, timeoutMs, execId = randomUUID() } = input;
-  const visit = await call.bindings.enter(input, "command");
-  const { sandbox, leave } = visit;
-  let mayStillRun = true;
-  try {
-    const env = { ...call.doors.environment(visit, input), ...input.env };
-    const execution = { command, env, timeoutMs, execId: callersId(execId) };
-    for await (const event of sandbox.exec(execution, call.request.signal)) {
-      if (event.type === "exit") mayStillRun = false;
-      yield event;
-    }
-  } finally {
-    leave({ mayStillRun });
-  }
 }

@@ -7,22 +7,18 @@ import "node:dns";
 import type { Socket } from "node:net";
 import { setFlagsFromString, startupSnapshot } from "node:v8";
 import { toFailure } from "../../actors/error.ts";
+import { endBackgroundCommands, serveCommand } from "./commands.ts";
 import { bridgeEgress, bridgeLoopback } from "./egress-bridge.ts";
-import { Execution } from "./execution.ts";
 import { readFile, writeFile } from "./files.ts";
 import { dialHost } from "./host-socket.ts";
-import { loadResult } from "./journal.ts";
 import { sandboxUserId, socketNames } from "./layout.ts";
 import { enforce, startLimitGuard } from "./limit-guard.ts";
 import { connectPort } from "./ports.ts";
-import { ProcessGroup } from "./process-group.ts";
 import { startShellPool } from "./shell-pool.ts";
-import { encodeMessage, type Frame, type Request, readFrames, rehearsalId } from "./wire.ts";
+import { encodeMessage, type Frame, type Request, readFrames } from "./wire.ts";
 
 /** Connections that wait at the host, so that a call never pays for one. */
 const idleConnectionCount = 2;
-
-const executions = new Map<string, Execution>();
 
 async function serve(
   request: Request,
@@ -31,15 +27,6 @@ async function serve(
 ): Promise<void> {
   const done = (count = 0): void => void host.end(encodeMessage({ type: "done", count }));
   switch (request.op) {
-    case "exec":
-      return exec(request, host);
-    case "kill":
-      await executions.get(request.id)?.kill();
-      return done();
-    case "running":
-      return done(executions.size - Number(executions.has(rehearsalId)));
-    case "active":
-      return done(executions.size + ProcessGroup.active().length);
     case "enforce":
       return done(await enforce(request.limit));
     case "read":
@@ -52,20 +39,11 @@ async function serve(
       await bridgeLoopback(request.targets);
       return done();
     case "stop":
-      process.exit();
+      await endBackgroundCommands();
+      return process.exit();
+    default:
+      return serveCommand(request, host);
   }
-}
-
-function exec({ id, launch }: Extract<Request, { op: "exec" }>, host: Socket): void {
-  if (launch && !executions.has(id)) {
-    const execution = new Execution(id, launch);
-    executions.set(id, execution);
-    execution.finished.then(() => executions.delete(id));
-  }
-  const execution = executions.get(id);
-  if (execution) execution.join(host);
-  // Without a result the connection ends with no exit, which the host reports as lost.
-  else host.end(loadResult(id) ?? "");
 }
 
 /** Keeps one connection waiting at the host, and replaces it when it is used or lost. */

@@ -1,50 +1,69 @@
-import type { Socket } from "node:net";
+import { closeSync } from "node:fs";
+import { Audience } from "./audience.ts";
+import { takesInput } from "./command-script.ts";
+import { type Launch, listedCommandCharacters, type ProcessInfo } from "./command-wire.ts";
 import { saveResult } from "./journal.ts";
 import { enforceProcessLimit, setProcessLimit, takeBackgroundLimit } from "./limit-guard.ts";
 import type { OutputPipe } from "./output-pipe.ts";
+import type { ProcessGroup } from "./process-group.ts";
 import type { Shell } from "./shell.ts";
 import { returnShell, takeShell } from "./shell-pool.ts";
-import { Transcript } from "./transcript.ts";
-import {
-  encodeFrame,
-  encodeMessage,
-  killedExitCode,
-  type Launch,
-  type StreamName,
-} from "./wire.ts";
+import { Stdin } from "./stdin.ts";
+import { encodeMessage, killedExitCode } from "./wire.ts";
 
 /** What `timeout` exits with. */
 const timedOutExitCode = 124;
 
-/** One running command, and whoever listens to it. */
+const leftoverPollMs = 50;
+
+export interface Ending {
+  exitCode: number;
+  /** Holds whatever the command left running. */
+  leftovers?: ProcessGroup;
+}
+
+/** One running command. */
 export class Execution {
   /** Resolves when the result is in the journal and on its way to the listeners. */
-  readonly finished: Promise<void>;
+  readonly finished: Promise<Ending>;
+  readonly launch: Launch;
+  readonly audience: Audience;
+  readonly stdin: Stdin | undefined;
   readonly #started: Promise<{ shell: Shell; exitCode: Promise<number> }>;
-  readonly #transcript = new Transcript();
-  readonly #listeners = new Set<Socket>();
+  readonly #startedAt = Date.now();
   #pipes: OutputPipe[] = [];
   #hasExited = false;
   /** Its own status may then be a hang-up's, which stopped processes get when a neighbour dies. */
   #wasKilled = false;
+  #wasSignalled = false;
 
   constructor(id: string, launch: Launch) {
-    setProcessLimit(launch.bounds.processes);
-    this.#started = this.#start(launch);
-    this.finished = this.#supervise(id, launch.timeoutMs);
+    const { bounds, stdin, terminal, isBackground } = launch;
+    const holdBack = (isCongested: boolean): void => {
+      for (const pipe of this.#pipes) pipe.setPaused(isCongested);
+    };
+    setProcessLimit(bounds.processes);
+    this.launch = launch;
+    // A server must not stall because somebody pages through its log.
+    this.audience = new Audience(isBackground && !terminal ? undefined : holdBack);
+    const whole = typeof stdin === "string" ? stdin : undefined;
+    this.stdin = takesInput(launch) ? new Stdin(terminal !== undefined, whole) : undefined;
+    this.#started = this.#start();
+    this.finished = this.#supervise(id);
   }
 
-  /** Replays the output so far, then follows it. The slowest listener sets the command's pace. */
-  join(listener: Socket): void {
-    this.#listeners.add(listener);
-    listener.write(
-      Buffer.concat([encodeMessage({ type: "accepted" }), ...this.#transcript.frames()]),
-    );
-    listener.on("drain", () => this.#pace());
-    listener.once("close", () => {
-      this.#listeners.delete(listener);
-      this.#pace();
-    });
+  describe(): ProcessInfo {
+    const { name = "", command, isBackground = false, terminal } = this.launch;
+    return {
+      name,
+      command: command.slice(0, listedCommandCharacters),
+      state: "running",
+      background: isBackground,
+      terminal: terminal !== undefined,
+      startedAt: this.#startedAt,
+      written: this.audience.transcript.written,
+      stdinOffset: this.stdin?.offset ?? 0,
+    };
   }
 
   async kill(): Promise<void> {
@@ -54,70 +73,81 @@ export class Execution {
       this.#wasKilled = true;
       void shell.group.kill();
     }
-    await this.finished;
+    const { leftovers } = await this.finished;
+    await leftovers?.kill();
+  }
+
+  async signal(name: NodeJS.Signals): Promise<void> {
+    const { shell } = await this.#started;
+    if (this.#hasExited) return;
+    this.#wasSignalled = true;
+    shell.signal(name);
   }
 
   /** A waiting shell is the commands' user's own, so `pkill bash` may have taken it. */
-  async #start(launch: Launch): Promise<{ shell: Shell; exitCode: Promise<number> }> {
+  async #start(): Promise<{ shell: Shell; exitCode: Promise<number> }> {
     for (;;) {
       const shell = await takeShell();
       const { stdout, stderr } = shell.pipes;
       this.#pipes = [stdout, stderr];
-      stdout.listen((data) => this.#publish("stdout", data));
-      stderr.listen((data) => this.#publish("stderr", data));
-      const started = await shell.start(launch);
-      if (!started) continue;
+      stdout.listen((data) => this.audience.publish("stdout", data));
+      stderr.listen((data) => this.audience.publish("stderr", data));
+      const input = this.stdin && shell.openStdin();
+      const isDeaf = this.stdin && input === undefined;
+      const command = isDeaf ? "echo berth: stdin failed to open >&2; exit 126" : undefined;
+      const started = await shell.start({ ...this.launch, ...(command && { command }) });
+      if (!started) {
+        if (input !== undefined) closeSync(input);
+        continue;
+      }
+      if (input !== undefined) this.stdin?.connect(input);
       shell.group.hasCommand = true;
       return { shell, ...started };
     }
   }
 
-  async #supervise(id: string, timeoutMs: number): Promise<void> {
+  async #supervise(id: string): Promise<Ending> {
     const { shell, exitCode: exited } = await this.#started;
+    const { timeoutMs } = this.launch;
     let timedOut = false;
-    const limit = setTimeout(() => {
+    const expire = (): void => {
       timedOut = true;
       this.kill();
-    }, timeoutMs);
-    const exitCode = await exited;
+    };
+    const limit = timeoutMs === undefined ? undefined : setTimeout(expire, timeoutMs);
+    const ownCode = await exited;
+    // Bash dies of a signal at once, while the program that it waited for may be handling it.
+    while (this.#wasSignalled && ownCode > 128 && shell.hasLeftovers()) {
+      await new Promise((resolve) => setTimeout(resolve, leftoverPollMs));
+    }
     this.#hasExited = true;
     clearTimeout(limit);
+    this.stdin?.close();
     const { group } = shell;
     // A command that gave up on a failed fork has left the processes that it did get.
-    if (exitCode !== 0) await enforceProcessLimit();
+    if (ownCode !== 0) await enforceProcessLimit();
     await group.killing;
     const isReusable = await shell.finish();
     group.hasCommand = false;
     this.#pipes = [];
 
     const wasKilled = this.#wasKilled || group.limit !== undefined;
+    const exitCode = timedOut ? timedOutExitCode : wasKilled ? killedExitCode : ownCode;
     const exit = encodeMessage({
       type: "exit",
-      exitCode: timedOut ? timedOutExitCode : wasKilled ? killedExitCode : exitCode,
+      exitCode,
       timedOut,
       limit: group.limit,
       backgroundLimit: takeBackgroundLimit(),
     });
     try {
-      saveResult(id, [...this.#transcript.frames(), exit]);
+      saveResult(id, [...this.audience.transcript.frames(), exit]);
     } catch (error) {
       // A full disk costs a later replay, and must not cost the listeners their result too.
       console.error(error);
     }
-    for (const listener of this.#listeners) listener.end(exit);
+    this.audience.dismiss(exit);
     if (isReusable) returnShell(shell);
-  }
-
-  #publish(stream: StreamName, data: Buffer): void {
-    this.#transcript.append(stream, data);
-    if (this.#listeners.size === 0) return;
-    const frame = encodeFrame(stream, data);
-    for (const listener of this.#listeners) listener.write(frame);
-    this.#pace();
-  }
-
-  #pace(): void {
-    const isCongested = [...this.#listeners].some((listener) => listener.writableNeedDrain);
-    for (const pipe of this.#pipes) pipe.setPaused(isCongested);
+    return { exitCode, leftovers: isReusable ? undefined : group };
   }
 }

@@ -7,7 +7,10 @@ import {
   statSync,
   writeFileSync,
 } from "node:fs";
+import type { Offsets } from "./command-wire.ts";
 import { guestPaths } from "./layout.ts";
+import { framesFrom, type Passage } from "./transcript.ts";
+import { encodeMessage, type Reply, readFrames } from "./wire.ts";
 
 /**
  * Finished commands' results are appended to numbered segments, since making a file costs more
@@ -36,7 +39,24 @@ export function saveResult(id: string, frames: readonly Buffer[]): void {
   current.bytes = bytes + record.length;
 }
 
-export function loadResult(id: string): Buffer | undefined {
+/** The frames that replay a finished command from a place on, unless it is no longer kept. */
+export async function replayResult(id: string, from?: Offsets): Promise<Buffer[] | undefined> {
+  const record = loadResult(id);
+  if (!record || !from) return record && [record];
+  const passages: Passage[] = [];
+  for await (const { kind, payload } of readFrames([record])) {
+    if (kind === "stdout" || kind === "stderr") {
+      passages.push({ stream: kind, data: payload });
+      continue;
+    }
+    const reply: Reply = JSON.parse(payload.toString());
+    if (reply.type !== "gap") return [...framesFrom(passages, from), encodeMessage(reply)];
+    passages.push(reply);
+  }
+  return undefined;
+}
+
+function loadResult(id: string): Buffer | undefined {
   for (const number of segmentsNewestFirst()) {
     const segment = readFileSync(pathOf(number));
     for (let start = 0; start + headerBytes <= segment.length; ) {

@@ -15,6 +15,8 @@ export const guestPaths = {
   workspace: "/workspace",
   home: `/home/${sandboxUser}`,
   code: "/opt/berth",
+  /** Runs a command on a terminal. */
+  terminal: "/opt/berth/shell/terminal",
   caBundle: "/etc/ssl/certs/ca-certificates.crt",
   service,
   /** The host's sockets, read-only. */

@@ -17,6 +17,8 @@ export class ProcessGroup {
   limit: LimitName | undefined;
   killing: Promise<void> | undefined;
   readonly #number: number;
+  /** Its number has gone to another group. */
+  #isRecycled = false;
 
   constructor(number: number) {
     this.#number = number;
@@ -27,7 +29,8 @@ export class ProcessGroup {
     // Two looks for each release keep the list no longer than its groups that are in use.
     for (let looks = Math.min(released.length, 2); looks > 0; looks--) {
       const group = released.shift() as ProcessGroup;
-      if (!group.killing && !group.hasCommand && group.members().length === 0) return group.#number;
+      group.#isRecycled = !group.killing && !group.hasCommand && group.members().length === 0;
+      if (group.#isRecycled) return group.#number;
       released.push(group);
     }
     return groupCount++;
@@ -59,7 +62,12 @@ export class ProcessGroup {
     released.push(this);
   }
 
+  signal(name: NodeJS.Signals, sparedPid?: number): void {
+    for (const pid of this.members()) if (pid !== sparedPid) signal(pid, name);
+  }
+
   members(): number[] {
+    if (this.#isRecycled) return [];
     return readNumbers(`${guestPaths.groups}/${this.#number}/cgroup.procs`);
   }
 

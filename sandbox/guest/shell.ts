@@ -1,18 +1,17 @@
 import { closeSync, constants, ftruncateSync, openSync, unlinkSync, writeSync } from "node:fs";
 import type { Socket } from "node:net";
+import { commandScript } from "./command-script.ts";
+import type { Launch, StreamName } from "./command-wire.ts";
 import { guestPaths } from "./layout.ts";
 import { OutputPipe } from "./output-pipe.ts";
 import type { ProcessGroup } from "./process-group.ts";
-import { killedExitCode, type Launch, overDiskSlackBytes, type StreamName } from "./wire.ts";
+import { killedExitCode } from "./wire.ts";
 
 /** How long output may trail a command's exit, as that of `> >(tee log)` does. */
 const trailingOutputMs = 100;
 
 /** A shell that takes this long to pick up a command has been stopped by a signal. */
 const startLimitMs = 10_000;
-
-/** Forks fail this far past the process limit: the count includes the shells that wait. */
-const forkMargin = 32;
 
 /** The commands whose shell was killed under them, by pid. The launcher reports their exits. */
 const orphans = new Map<number, (exitCode: number) => void>();
@@ -34,6 +33,7 @@ export class Shell {
   readonly #script: number;
   #commandPid = 0;
   #isRetired = false;
+  #hasTakenInput = false;
   #onStart: (hasStarted: boolean) => void = () => {};
   #onExit: (exitCode: number) => void = () => {};
 
@@ -66,7 +66,7 @@ export class Shell {
     const exitCode = new Promise<number>((resolve) => {
       this.#onExit = resolve;
     });
-    writeSync(this.#script, script(launch), 0);
+    writeSync(this.#script, commandScript(launch), 0);
     this.#socket.write("\n");
     const limit = setTimeout(() => this.group.kill(), startLimitMs);
     const hasStarted = await new Promise<boolean>((resolve) => {
@@ -76,10 +76,32 @@ export class Shell {
     return hasStarted ? { exitCode } : undefined;
   }
 
+  /** A descriptor that writes to the next command's stdin. A shell that has died has none. */
+  openStdin(): number | undefined {
+    // What its command leaves unread must not reach another.
+    this.#hasTakenInput = true;
+    try {
+      return openSync(`/proc/${this.#pid}/fd/5`, constants.O_WRONLY | constants.O_NONBLOCK);
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** Signals every process of its command, as a terminal signals a job. */
+  signal(name: NodeJS.Signals): void {
+    this.group.signal(name, this.#pid);
+  }
+
+  /** Whether the command that has exited has left a process. */
+  hasLeftovers(): boolean {
+    return this.group.members().some((pid) => pid !== this.#pid);
+  }
+
   /** Delivers the last of a command's output, and answers whether the shell can run another. */
   async finish(): Promise<boolean> {
     const pipes = Object.values(this.pipes);
-    const isReusable = !this.#socket.destroyed && this.group.members().join() === `${this.#pid}`;
+    const isSpoilt = this.#socket.destroyed || this.#hasTakenInput;
+    const isReusable = !isSpoilt && this.group.members().join() === `${this.#pid}`;
     if (!isReusable) {
       this.retire();
       const patience = new Promise((resolve) => setTimeout(resolve, trailingOutputMs));
@@ -123,13 +145,4 @@ function takeFile(name: string, flags: number): number {
   const descriptor = openSync(path, flags);
   unlinkSync(path);
   return descriptor;
-}
-
-/** The limits and variables go on the command's first line, which keeps its line numbers. */
-function script({ command, env, bounds }: Launch): string {
-  const quote = (value: string): string =>
-    `$'${value.replace(/['\\]/g, "\\$&").replaceAll("\n", "\\n")}'`;
-  const exports = Object.entries(env).map(([name, value]) => `export ${name}=${quote(value)}; `);
-  const fileSize = bounds.isOverDisk ? ` -f ${overDiskSlackBytes / 1024}` : "";
-  return `ulimit -u ${bounds.processes + forkMargin}${fileSize}; ${exports.join("")}${command}`;
 }

@@ -1,4 +1,5 @@
-import { encodeFrame, encodeMessage, type StreamName } from "./wire.ts";
+import type { Offsets, StreamName } from "./command-wire.ts";
+import { encodeFrame, encodeMessage } from "./wire.ts";
 
 /** Each end holds the 100,000 characters that `/exec` answers with, at four bytes each. */
 export const transcriptBytes = { head: 512 * 1024, tail: 1024 * 1024 };
@@ -9,6 +10,23 @@ const smallPieceBytes = 4096;
 interface Piece {
   order: number;
   data: Buffer;
+}
+
+/** Bytes of one stream, or how many are missing at this point. */
+export type Passage = { stream: StreamName; data: Buffer } | { stream: StreamName; bytes: number };
+
+/** The frames that replay a command's output from a place on. */
+export function framesFrom(passages: readonly Passage[], from?: Offsets): Buffer[] {
+  const unwanted = { stdout: 0, stderr: 0, ...from };
+  return passages.flatMap((passage) => {
+    const { stream } = passage;
+    const length = "data" in passage ? passage.data.length : passage.bytes;
+    const skipped = Math.min(unwanted[stream], length);
+    unwanted[stream] -= skipped;
+    if (skipped === length) return [];
+    if ("data" in passage) return encodeFrame(stream, passage.data.subarray(skipped));
+    return encodeMessage({ type: "gap", stream, bytes: length - skipped });
+  });
 }
 
 class StreamRecord {
@@ -45,6 +63,7 @@ function extend(pieces: Piece[], data: Buffer, order: number): number {
 
 /** The head and tail of a command's two streams, in the order that they were written. */
 export class Transcript {
+  readonly written: Offsets = { stdout: 0, stderr: 0 };
   readonly #streams = { stdout: new StreamRecord(), stderr: new StreamRecord() };
   #current: StreamName = "stdout";
   /** Rises whenever the output changes stream. */
@@ -53,20 +72,19 @@ export class Transcript {
   append(stream: StreamName, data: Buffer): void {
     if (stream !== this.#current) this.#order++;
     this.#current = stream;
+    this.written[stream] += data.length;
     this.#streams[stream].append(data, this.#order);
   }
 
-  /** The frames that replay it. */
-  frames(): Buffer[] {
-    const pieces = (["stdout", "stderr"] as const).flatMap((stream) => {
+  frames(from?: Offsets): Buffer[] {
+    const passages = (["stdout", "stderr"] as const).flatMap((stream) => {
       const { head, tail, droppedBytes: bytes } = this.#streams[stream];
-      const framed = ({ order, data }: Piece) => ({ order, data: encodeFrame(stream, data) });
-      const gap = {
-        order: tail[0]?.order ?? 0,
-        data: encodeMessage({ type: "gap", stream, bytes }),
-      };
-      return [...head.map(framed), ...(bytes > 0 ? [gap] : []), ...tail.map(framed)];
+      const gap = { order: tail[0]?.order ?? 0, bytes };
+      return [...head, gap, ...tail].map((piece) => ({ ...piece, stream }));
     });
-    return pieces.sort((a, b) => a.order - b.order).map(({ data }) => data);
+    return framesFrom(
+      passages.sort((a, b) => a.order - b.order),
+      from,
+    );
   }
 }

@@ -3,6 +3,7 @@
  * replies, so each call has back-pressure and cancellation of its own. Both directions are
  * frames: a kind byte, a 32-bit length, and that many bytes.
  */
+import type { CommandReply, CommandRequest, StreamName } from "./command-wire.ts";
 
 export const limitNames = ["memory", "processes", "disk", "host-disk"] as const;
 
@@ -13,25 +14,8 @@ export const killedExitCode = 137;
 /** What a layer that is over its disk limit may still write, since git writes in order to delete. */
 export const overDiskSlackBytes = 16 * 1024 * 1024;
 
-export interface Bounds {
-  processes: number;
-  isOverDisk: boolean;
-}
-
-export interface Launch {
-  bounds: Bounds;
-  command: string;
-  timeoutMs: number;
-  env: Readonly<Record<string, string>>;
-}
-
 export type Request =
-  /** Without `launch`, only joins a command that the agent knows. */
-  | { op: "exec"; id: string; launch?: Launch }
-  | { op: "kill"; id: string }
-  | { op: "running" }
-  /** Counts to zero if no command runs, and none that ended has left a process. */
-  | { op: "active" }
+  | CommandRequest
   /** Kills what is to blame for passing a limit. */
   | { op: "enforce"; limit: LimitName }
   | { op: "read"; path: string; root: string }
@@ -46,9 +30,8 @@ export type Request =
 /** The id of the command that warms a new sandbox up. It is nobody's work. */
 export const rehearsalId = "rehearsal";
 
-export type StreamName = "stdout" | "stderr";
-
 export type Reply =
+  | CommandReply
   | { type: "accepted" }
   | { type: "done"; count: number }
   | { type: "gap"; stream: StreamName; bytes: number }
@@ -86,7 +69,9 @@ export function encodeMessage(message: Request | Reply | Record<string, never>):
 }
 
 /** Ends where the source does, dropping a frame that was cut off. Throws on a malformed one. */
-export async function* readFrames(source: AsyncIterable<Buffer>): AsyncGenerator<Frame, void> {
+export async function* readFrames(
+  source: AsyncIterable<Buffer> | Buffer[],
+): AsyncGenerator<Frame, void> {
   let chunks: Buffer[] = [];
   let heldBytes = 0;
   let neededBytes = headerBytes;

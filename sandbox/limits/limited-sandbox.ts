@@ -4,11 +4,13 @@ import type { AgentClient } from "../agent-client.ts";
 import type { Command, CommandEvent, FileOptions, Sandbox } from "../contract.ts";
 import type { Refusals } from "../egress/refusals.ts";
 import { killedExitCode, type LimitName } from "../guest/wire.ts";
+import type { Listening, ProcessEvent, Processes } from "../processes.ts";
 import type { LimitWatch } from "./limit-watch.ts";
 import { explainLimit } from "./limits.ts";
 
 /** A sandbox whose commands run under its limits, and whose results say when one was met. */
 export class LimitedSandbox implements Sandbox {
+  readonly processes: Processes;
   readonly #client: AgentClient;
   readonly #watch: LimitWatch;
   readonly #refusals: Refusals;
@@ -17,19 +19,38 @@ export class LimitedSandbox implements Sandbox {
     this.#client = client;
     this.#watch = watch;
     this.#refusals = refusals;
+    const { commands } = client;
+    this.processes = {
+      events: (command, listening) => this.#events(command, listening),
+      list: commands.list.bind(commands),
+      signal: commands.signal.bind(commands),
+      write: commands.write.bind(commands),
+      resize: commands.resize.bind(commands),
+      halt: commands.halt.bind(commands),
+    };
   }
 
   async *exec(command: Command, signal?: AbortSignal): AsyncGenerator<CommandEvent, void> {
+    for await (const event of this.#events(command, { signal })) {
+      if (event.type !== "started" && event.type !== "running") yield event;
+    }
+  }
+
+  async *#events(
+    command: Command | string,
+    listening: Listening = {},
+  ): AsyncGenerator<ProcessEvent, void> {
     const { disk, limits } = this.#watch;
     const startMs = performance.now();
-    const endExemption = command.ignoresDiskLimit ? disk.exempt() : undefined;
+    const isExempt = typeof command !== "string" && command.ignoresDiskLimit;
+    const endExemption = isExempt ? disk.exempt() : undefined;
     if (!endExemption) await disk.settle();
     const bounds = {
       processes: limits.sandboxProcesses,
       isOverDisk: !endExemption && !!disk.excess,
     };
     try {
-      for await (const event of this.#client.exec(command, bounds, signal)) {
+      for await (const event of this.#client.commands.events(command, bounds, listening)) {
         if (event.type !== "exit") {
           yield event;
           continue;
@@ -64,8 +85,8 @@ export class LimitedSandbox implements Sandbox {
     });
   }
 
-  kill(execId: string): Promise<void> {
-    return this.#client.kill(execId);
+  async kill(execId: string): Promise<void> {
+    await this.processes.signal(execId, "SIGKILL");
   }
 
   running(): Promise<number> {

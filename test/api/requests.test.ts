@@ -41,6 +41,7 @@ describe("bearers", () => {
       "fork",
       "exec",
       "execStream",
+      ...["start", "logs", "stdin", "resize", "processes", "hardStop"],
       "kill",
       "read",
       "write",

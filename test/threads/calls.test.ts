@@ -65,7 +65,8 @@ describe("exec", () => {
       if (event.type === "stdout") await berth.client.kill(call);
     }
     expect(events).toEqual([
-      { type: "stdout", data: "/w==" },
+      { type: "started", execId: "streamed" },
+      { type: "stdout", data: "/w==", offset: 1 },
       { type: "exit", exitCode: 137, timedOut: false },
     ]);
   });

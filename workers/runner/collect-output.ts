@@ -1,5 +1,6 @@
 import { BerthError } from "../../actors/error.ts";
-import type { CommandEvent, LimitName } from "../../sandbox/contract.ts";
+import type { LimitName } from "../../sandbox/contract.ts";
+import type { ProcessEvent } from "../../sandbox/processes.ts";
 import { HeadAndTail } from "./head-and-tail.ts";
 
 export interface CommandResult {
@@ -13,7 +14,7 @@ export interface CommandResult {
 
 /** Waits for a command to end, keeping `limit` characters of each stream. */
 export async function collectOutput(
-  events: AsyncIterable<CommandEvent>,
+  events: AsyncIterable<ProcessEvent>,
   limit: number,
   onText?: (text: string) => void,
 ): Promise<CommandResult> {
@@ -31,7 +32,7 @@ export async function collectOutput(
         ...(event.limit && { limit: event.limit }),
         truncated: stdout.truncated || stderr.truncated,
       };
-    } else {
+    } else if ("data" in event) {
       const text = streams[event.type].push(event.data);
       onText?.(text);
     }

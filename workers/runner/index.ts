@@ -18,6 +18,7 @@ import { Capacity, type CapacityOptions } from "./capacity/index.ts";
 import { Checkpoints } from "./checkpoints.ts";
 import { Dependencies } from "./dependencies.ts";
 import { type Host, specOver } from "./host.ts";
+import { WorkspaceProcesses } from "./processes.ts";
 import { Provisioner } from "./provisioner.ts";
 import { Recipes } from "./recipes.ts";
 import { Repositories } from "./repositories.ts";
@@ -52,6 +53,7 @@ export interface Runner {
   workspaces: Workspaces;
   checkpoints: Checkpoints;
   gate: WorkspaceGate;
+  processes: WorkspaceProcesses;
   capacity: Capacity;
   sandboxes: Pick<Sandboxes, "list" | "audit" | "isQuiet">;
   /** What names a workspace's sandbox, if it has a layer. */
@@ -128,6 +130,7 @@ export async function openRunner(options: RunnerOptions, hold: Hold): Promise<Ru
     workspaces: new Workspaces(host, gate),
     checkpoints: new Checkpoints(host, gate),
     gate,
+    processes: new WorkspaceProcesses(host),
     capacity,
     sandboxes,
     layerOf: (workspaceId) => claims.layerOf(workspaceId),

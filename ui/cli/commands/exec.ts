@@ -5,6 +5,7 @@ import { command as commandField } from "../../../http/contract/fields.ts";
 import { execTimeoutMs } from "../../../http/contract/limits.ts";
 import { operations } from "../../../http/contract/operations.ts";
 import { checked, usageError } from "../fields.ts";
+import { showOutput } from "../terminal/command-output.ts";
 import { note, report } from "../terminal/output.ts";
 import { duration, durationOption } from "./duration.ts";
 import { killingOnInterrupt } from "./interrupt.ts";
@@ -84,10 +85,7 @@ async function runStreaming(client: Client, input: Input<"execStream">): Promise
   let outcome: Outcome | undefined;
   for await (const event of client.execStream(input)) {
     if (event.type === "exit") outcome = event;
-    else if (event.type === "gap")
-      note(`berth: ${event.bytes} bytes of ${event.stream} are missing here.`);
-    // Waiting for each write lets a slow reader slow the stream, rather than fill this process.
-    else await new Promise((written) => process[event.type].write(event.data, "base64", written));
+    else if (event.type !== "started") await showOutput(event);
   }
   // The client ends no stream without its last event.
   return outcome as Outcome;

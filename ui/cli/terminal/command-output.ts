@@ -3,7 +3,7 @@ import { note } from "./output.ts";
 
 /** Passes on a command's output as it is. Waiting for it lets a slow reader slow the stream. */
 export async function showOutput(
-  event: Exclude<Output<"execStream">, { type: "exit" }>,
+  event: Extract<Output<"opStream">, { type: "stdout" | "stderr" | "gap" }>,
 ): Promise<void> {
   if (event.type === "gap")
     note(`berth: ${event.bytes} bytes of ${event.stream} are missing here.`);
