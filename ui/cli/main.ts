@@ -71,7 +71,7 @@ await program.parseAsync().catch((error: unknown) => {
 
 function explained({ code, message }: CommanderError): string {
   const problem = sentence(message.replace(/^error: /, "").replace(/\n\((.*)\)/, ". $1"));
-  return commandName === "exec" && code === "commander.unknownOption"
+  return ["exec", "spawn", "shell"].includes(commandName) && code === "commander.unknownOption"
     ? `${problem} If it is the command's own, put -- before the command.`
     : `${problem} See --help.`;
 }
@@ -82,6 +82,8 @@ function fail(error: unknown): void {
   const json = ownArguments.split("\0").includes("--json");
   report({ json }, { error: `${code}: ${message}`, code, ...details }, "");
   note(`berth: ${code}: ${message}`);
-  const failure = commandName === "exec" ? exitCodes.execFailure : exitCodes.failure;
+  const failure = ["exec", "shell"].includes(commandName)
+    ? exitCodes.execFailure
+    : exitCodes.failure;
   process.exitCode = code === "usage" || code === "invalid-settings" ? exitCodes.usage : failure;
 }

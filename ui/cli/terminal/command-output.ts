@@ -9,3 +9,17 @@ export async function showOutput(
     note(`berth: ${event.bytes} bytes of ${event.stream} are missing here.`);
   else await new Promise((written) => process[event.type].write(event.data, "base64", written));
 }
+
+export type Outcome = Omit<Extract<Output<"logs">, { type: "exit" }>, "type">;
+
+/** Shows a command's output, and answers how it ended, if it did. */
+export async function showEvents(
+  events: AsyncIterable<Output<"logs">>,
+): Promise<Outcome | undefined> {
+  let outcome: Outcome | undefined;
+  for await (const event of events) {
+    if (event.type === "exit") outcome = event;
+    else if ("offset" in event) await showOutput(event);
+  }
+  return outcome;
+}

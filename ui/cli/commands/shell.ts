@@ -1,0 +1,93 @@
+import { Argument, type Command, Option } from "commander";
+import type { Client, Input } from "../../../http/client.ts";
+import { usageError } from "../fields.ts";
+import { showEvents } from "../terminal/command-output.ts";
+import { enterRawMode, keystrokes, terminalSize } from "../terminal/keyboard.ts";
+import { note } from "../terminal/output.ts";
+import { beside, type CommandCall, forwardInput } from "./forward-input.ts";
+import { killingOnInterrupt } from "./interrupt.ts";
+import { type LaunchFlags, launchOptions, prepareLaunch } from "./launch.ts";
+import { notRunning } from "./processes.ts";
+import { repoArgument, subcommand } from "./subcommand.ts";
+import { attachingIfNeeded, openThread } from "./thread-call.ts";
+
+type ShellFlags = LaunchFlags & { join?: string };
+
+/** A terminal in a workspace, and where to go on with its two directions. */
+interface Session {
+  client: Client;
+  call: CommandCall;
+  from?: Input<"logs">["from"];
+  stdinOffset?: number;
+}
+
+/** Enough of what went before to fill the screen of whoever joins. */
+const replayedBytes = 8192;
+
+const notes = `
+Enter, then ~. leaves the shell running; --join takes it up again.
+Exits with the shell's code, or 125 if Berth itself failed.`;
+
+export function addShellCommand(program: Command): void {
+  subcommand(program, "shell", "Open a terminal in a thread's workspace", [
+    repoArgument(),
+    new Argument("[command...]", "What to run on it, instead of bash"),
+    ...launchOptions(),
+    new Option("--join <id>", "Go back to a terminal that `berth ps` lists").conflicts([
+      "ref",
+      "env",
+      "author",
+    ]),
+  ])
+    .addHelpText("after", notes)
+    .action(shell);
+}
+
+async function shell(repo: string, words: string[], flags: ShellFlags): Promise<void> {
+  if (flags.join && words.length > 0) throw usageError("Give either a command or --join.");
+  const session = await (flags.join ? join(repo, flags.join, flags) : open(repo, words, flags));
+  const { client, call } = session;
+  const wayBack = `berth shell ${call.resource} --thread ${call.threadKey} --join ${call.execId}`;
+  const leaveRawMode = enterRawMode();
+  const { exitCode } = await killingOnInterrupt(
+    () => converse(session),
+    () => client.kill({ ...call, signal: "SIGHUP" }),
+  ).finally(leaveRawMode);
+  if (exitCode === undefined) note(`\nThe shell runs on. Go back to it with:\n  ${wayBack}`);
+  // Neither the keyboard nor a stream that was left would end by itself.
+  process.exit(exitCode ?? 0);
+}
+
+async function open(repo: string, words: string[], flags: ShellFlags): Promise<Session> {
+  const command = words.length > 0 ? words : ["bash"];
+  const { client, thread, launch } = await prepareLaunch(repo, command, flags);
+  const input = { ...launch, terminal: terminalSize() };
+  const { execId } = await attachingIfNeeded(client, thread, () => client.start(input));
+  return { client, call: { ...thread, execId } };
+}
+
+async function join(repo: string, execId: string, flags: ShellFlags): Promise<Session> {
+  const { client, thread } = await openThread(repo, flags);
+  const found = (await client.processes(thread)).processes.find((one) => one.execId === execId);
+  if (found?.state !== "running") throw notRunning(execId);
+  if (!found.terminal) throw usageError(`${execId} has no terminal. See it with \`berth logs\`.`);
+  const call = { ...thread, execId };
+  await client.resize({ ...call, ...terminalSize() });
+  const from = { stdout: Math.max(found.written.stdout - replayedBytes, 0) };
+  return { client, call, from, stdinOffset: found.stdinOffset };
+}
+
+/** Answers no exit code if the user left the shell running. */
+function converse({ client, call, from, stdinOffset }: Session): Promise<{ exitCode?: number }> {
+  // One at a time, so that the last size is the one that stays.
+  let resizing: Promise<unknown> = Promise.resolve();
+  process.stdout.on("resize", () => {
+    resizing = resizing.then(() => client.resize({ ...call, ...terminalSize() })).catch(() => {});
+  });
+  return new Promise((resolve, reject) => {
+    const keys = keystrokes(() => resolve({}));
+    const screen = showEvents(client.logs({ ...call, from, follow: true }));
+    const typing = forwardInput(client, call, keys, stdinOffset);
+    beside(screen, typing).then((outcome) => resolve(outcome ?? {}), reject);
+  });
+}
