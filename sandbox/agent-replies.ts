@@ -9,7 +9,15 @@ const limit = z.enum(limitNames).optional();
 
 /** A guest chooses among these codes only, so it cannot pose as another part of Berth. */
 const guestErrorCode = z
-  .enum(["port-closed", "path-escape", "file-not-found", "not-a-file", "file-refused", "not-running", "stdin-refused"])
+  .enum([
+    "port-closed",
+    "path-escape",
+    "file-not-found",
+    "not-a-file",
+    "file-refused",
+    "not-running",
+    "stdin-refused",
+  ])
   .or(z.string().transform(() => "sandbox-failed"));
 
 const processInfo = z.object({

@@ -8,6 +8,7 @@ const benchmarks = {
   burst: () => import("./burst.ts"),
   exec: () => import("./exec.ts"),
   fork: () => import("./fork.ts"),
+  stream: () => import("./stream.ts"),
   idle: () => import("./idle.ts"),
   refresh: () => import("./refresh.ts"),
   "test-suite": () => import("./test-suite.ts"),
