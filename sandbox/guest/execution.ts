@@ -14,7 +14,11 @@ import { encodeMessage, killedExitCode } from "./wire.ts";
 /** What `timeout` exits with. */
 const timedOutExitCode = 124;
 
-const leftoverPollMs = 50;
+/** How long a signalled command's processes may take to follow its bash. */
+const windDown = { limitMs: 10_000, pollMs: 50 };
+
+/** Bash takes this exit only after its program has, and its background jobs ignore the signal. */
+const interruptedExitCode = 130;
 
 export interface Ending {
   exitCode: number;
@@ -116,10 +120,8 @@ export class Execution {
     };
     const limit = timeoutMs === undefined ? undefined : setTimeout(expire, timeoutMs);
     const ownCode = await exited;
-    // Bash dies of a signal at once, while the program that it waited for may be handling it.
-    while (this.#wasSignalled && ownCode > 128 && shell.hasLeftovers()) {
-      await new Promise((resolve) => setTimeout(resolve, leftoverPollMs));
-    }
+    if (this.#wasSignalled && ownCode > 128 && ownCode !== interruptedExitCode)
+      await awaitLeftovers(shell);
     this.#hasExited = true;
     clearTimeout(limit);
     this.stdin?.close();
@@ -149,5 +151,15 @@ export class Execution {
     this.audience.dismiss(exit);
     if (isReusable) returnShell(shell);
     return { exitCode, leftovers: isReusable ? undefined : group };
+  }
+}
+
+/** Bash dies of a signal at once, while the program that it waited for may be handling it. */
+async function awaitLeftovers(shell: Shell): Promise<void> {
+  for (
+    const deadline = Date.now() + windDown.limitMs;
+    Date.now() < deadline && shell.hasLeftovers();
+  ) {
+    await new Promise((resolve) => setTimeout(resolve, windDown.pollMs));
   }
 }

@@ -204,6 +204,14 @@ describe("a background command", () => {
     expect(await ended("wrapped")).toMatchObject({ stdout: "ready\ndrained\n", exitCode: 143 });
   });
 
+  test("ends at an interrupt, though a job of its own ignores that", async () => {
+    await start("interrupted", "sleep 999 & echo ready; wait");
+    await prints("interrupted", "ready");
+    await client.kill({ ...named("interrupted"), signal: "SIGINT" });
+    expect(await ended("interrupted")).toMatchObject({ exitCode: 130 });
+    await client.kill(named("interrupted"));
+  });
+
   test("does not wait for a reader of its log, who is told what passed by", async () => {
     await start("chatty", "read; head -c 60000000 /dev/zero; echo end", { stdin: true });
     const reader = client.logs({ ...named("chatty"), follow: true })[Symbol.asyncIterator]();

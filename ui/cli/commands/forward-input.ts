@@ -10,16 +10,16 @@ export async function forwardInput(
   client: Client,
   call: CommandCall,
   chunks: AsyncIterable<Buffer>,
-  offset = 0,
+  { offset = 0, signal }: { offset?: number; signal?: AbortSignal } = {},
 ): Promise<void> {
   try {
     for await (const chunk of chunks) {
       for (let start = 0; start < chunk.length; start += maxStdinBytes) {
         const data = chunk.toString("base64", start, start + maxStdinBytes);
-        ({ offset } = await client.stdin({ ...call, data, offset }));
+        ({ offset } = await client.stdin({ ...call, data, offset }, { signal }));
       }
     }
-    await client.stdin({ ...call, offset, end: true });
+    await client.stdin({ ...call, offset, end: true }, { signal });
   } catch (error) {
     if (toFailure(error).code !== "not-running") throw error;
   }

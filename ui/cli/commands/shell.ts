@@ -49,13 +49,20 @@ async function shell(repo: string, words: string[], flags: ShellFlags): Promise<
   const { client, call } = session;
   const wayBack = `berth shell ${call.resource} --thread ${call.threadKey} --join ${call.execId}`;
   const leaveRawMode = enterRawMode();
-  const { exitCode } = await killingOnInterrupt(
-    () => converse(session),
-    () => client.kill({ ...call, signal: "SIGHUP" }),
-  ).finally(leaveRawMode);
-  if (exitCode === undefined) note(`\nThe shell runs on. Go back to it with:\n  ${wayBack}`);
-  // Neither the keyboard nor a stream that was left would end by itself.
-  process.exit(exitCode ?? 0);
+  const listening = new AbortController();
+  let exitCode: number | undefined;
+  try {
+    ({ exitCode } = await killingOnInterrupt(
+      () => converse(session, listening.signal),
+      () => client.kill({ ...call, signal: "SIGHUP" }),
+    ));
+    process.exitCode = exitCode;
+  } finally {
+    leaveRawMode();
+    listening.abort();
+    process.stdin.destroy();
+    if (exitCode === undefined) note(`\nThe shell was left as it is. Go back with:\n  ${wayBack}`);
+  }
 }
 
 async function open(repo: string, words: string[], flags: ShellFlags): Promise<Session> {
@@ -78,7 +85,8 @@ async function join(repo: string, execId: string, flags: ShellFlags): Promise<Se
 }
 
 /** Answers no exit code if the user left the shell running. */
-function converse({ client, call, from, stdinOffset }: Session): Promise<{ exitCode?: number }> {
+function converse(session: Session, signal: AbortSignal): Promise<{ exitCode?: number }> {
+  const { client, call, from, stdinOffset } = session;
   // One at a time, so that the last size is the one that stays.
   let resizing: Promise<unknown> = Promise.resolve();
   process.stdout.on("resize", () => {
@@ -86,8 +94,8 @@ function converse({ client, call, from, stdinOffset }: Session): Promise<{ exitC
   });
   return new Promise((resolve, reject) => {
     const keys = keystrokes(() => resolve({}));
-    const screen = showEvents(client.logs({ ...call, from, follow: true }));
-    const typing = forwardInput(client, call, keys, stdinOffset);
+    const screen = showEvents(client.logs({ ...call, from, follow: true }, { signal }));
+    const typing = forwardInput(client, call, keys, { offset: stdinOffset, signal });
     beside(screen, typing).then((outcome) => resolve(outcome ?? {}), reject);
   });
 }
