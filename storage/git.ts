@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtemp, rm } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
-import { Readable } from "node:stream";
+import { Readable, type Writable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { BerthError } from "../actors/error.ts";
@@ -12,6 +12,10 @@ export type GitEnvironment = Record<string, string | undefined>;
 
 export interface GitOptions {
   input?: string | Buffer | Readable;
+  /** Takes what git prints, as it comes, and is left open. The answer is then empty. */
+  output?: Writable;
+  /** For a git that reads what a guest made. */
+  limits?: { memoryBytes: number; cpuSeconds: number };
   env?: GitEnvironment;
   /** `latin1` keeps file names that are not UTF-8. */
   encoding?: "utf8" | "latin1";
@@ -39,16 +43,21 @@ const settings = [
 
 /** Runs the host's git in a folder that no guest can write, and returns what it printed. */
 export async function git(cwd: string, args: string[], options: GitOptions = {}): Promise<string> {
-  const { input = "", signal, stallMs, onProgress } = options;
+  const { input = "", output, limits, signal, stallMs, onProgress } = options;
   signal?.throwIfAborted();
+  const limited = limits
+    ? ["prlimit", `--data=${limits.memoryBytes}`, `--cpu=${limits.cpuSeconds}`, "--core=0"]
+    : [];
   // It dies with the server. In a session of its own, ssh has no terminal to ask a question on.
-  const child = spawn("setpriv", ["--pdeathsig", "TERM", "git", ...settings, ...args], {
+  const child = spawn("setpriv", ["--pdeathsig", "TERM", ...limited, "git", ...settings, ...args], {
     cwd,
     detached: true,
     env: { ...environment(cwd), ...options.env },
   });
   const end = (): void => {
     if (child.pid && child.exitCode === null && !child.signalCode) process.kill(-child.pid);
+    // Nobody may be reading any more, and git has not ended until its output has.
+    if (output) child.stdout.destroy();
   };
   signal?.addEventListener("abort", end);
   let isStalled = false;
@@ -67,11 +76,13 @@ export async function git(cwd: string, args: string[], options: GitOptions = {})
   // A git that exits without reading its input says why in its exit code.
   pipeline(input instanceof Readable ? input : [input], child.stdin).catch(() => {});
   try {
-    const [output, [code]] = await Promise.all([buffer(child.stdout), once(child, "close")]);
+    if (output) child.stdout.pipe(output, { end: false });
+    const printing = output ? Buffer.alloc(0) : buffer(child.stdout);
+    const [printed, [code]] = await Promise.all([printing, once(child, "close")]);
     signal?.throwIfAborted();
     if (isStalled) throw new BerthError("git-stalled", `It was silent for ${stallMs} ms.`);
     if (code !== 0) throw new BerthError("git-failed", withoutProgress(complaint));
-    return output.toString(options.encoding);
+    return printed.toString(options.encoding);
   } finally {
     clearTimeout(silence);
     signal?.removeEventListener("abort", end);

@@ -1,10 +1,11 @@
 import { hash, randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
-import { readFile, rm } from "node:fs/promises";
+import { readdir, readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
+import { BerthError } from "../actors/error.ts";
 import { type GitOptions, git, inScratch, lines } from "./git.ts";
 import { anonymousAccess } from "./sources/anonymous.ts";
-import { sideFolders } from "./sources/bare-clone.ts";
+import { sideFolders, unreachable } from "./sources/bare-clone.ts";
 import { Follower, type FollowerOptions, type Watch } from "./sources/follower.ts";
 import { lookEveryMs, noteUse, removeUnused } from "./sources/unused.ts";
 
@@ -14,6 +15,9 @@ export interface TreeEntry {
   mode: string;
   object: string;
 }
+
+/** Far more than real projects have, and an end to submodules that include each other. */
+export const maxSubmodules = 1000;
 
 /** The host's bare clone of one repository. No sandbox sees it; commits leave it as packs. */
 export class Mirror {
@@ -44,11 +48,33 @@ export class Mirror {
 
   /** The mirror of a submodule. What credentials fetched never answers for what needs none. */
   submodule(url: string, isAnonymous: boolean): Mirror {
-    const name = hash("sha256", `${isAnonymous} ${url}`).slice(0, 20);
-    const folder = join(this.folder, sideFolders.submodules, name);
-    const mirror = this.#submodules.get(name) ?? new Mirror(folder, this.options, isAnonymous);
-    this.#submodules.set(name, mirror);
+    const folder = this.#submoduleFolder(url, isAnonymous);
+    const mirror = this.#submodules.get(folder) ?? new Mirror(folder, this.options, isAnonymous);
+    this.#submodules.set(folder, mirror);
     return mirror.expect(url);
+  }
+
+  hasSubmodule(url: string, isAnonymous: boolean): boolean {
+    return existsSync(this.#submoduleFolder(url, isAnonymous));
+  }
+
+  /** For a URL that a guest chose: nothing is kept for one that is no repository. */
+  async existingSubmodule(url: string, isAnonymous: boolean, signal: AbortSignal): Promise<Mirror> {
+    if (!this.hasSubmodule(url, isAnonymous)) {
+      const kept = await readdir(join(this.folder, sideFolders.submodules)).catch(() => []);
+      if (kept.length >= maxSubmodules) {
+        const message = `Berth mirrors ${maxSubmodules} submodules of this repository, and no more.`;
+        throw new BerthError("source-refused", message);
+      }
+      const { scratch, stallMs } = this.options;
+      const options = { signal, stallMs, env: await this.access(isAnonymous)(url) };
+      await git(scratch, ["ls-remote", "--", url, "HEAD"], options).catch((error) => {
+        throw unreachable("fetch-failed", `fetch from ${url}`, error, options);
+      });
+    }
+    const mirror = this.submodule(url, isAnonymous);
+    await noteUse(mirror.folder);
+    return mirror;
   }
 
   /** Names the origin without asking it anything, so that a mirror that is gone can be mended. */
@@ -188,6 +214,11 @@ export class Mirror {
     await Promise.all([...this.#submodules.values()].map((mirror) => mirror.remove()));
     await this.#follower.close();
     await rm(this.folder, { recursive: true, force: true, maxRetries: 3 });
+  }
+
+  #submoduleFolder(url: string, isAnonymous: boolean): string {
+    const name = hash("sha256", `${isAnonymous} ${url}`).slice(0, 20);
+    return join(this.folder, sideFolders.submodules, name);
   }
 
   async #refs(prefix: string, ...filters: string[]): Promise<Map<string, string>> {

@@ -8,6 +8,7 @@ import type { Services } from "../../workers/services.ts";
 import { addressOf } from "../../workers/threads/binding-actors.ts";
 import type { Settings } from "../contract/settings.ts";
 import type { Door, Visitor } from "./door.ts";
+import { gitDoor } from "./git/index.ts";
 import { modelDoor } from "./model.ts";
 import { RunBearers } from "./run-bearers.ts";
 
@@ -23,7 +24,7 @@ export interface Doors {
 export async function openDoors(services: Services, settings: Settings): Promise<Doors> {
   const { actors, residents, runner } = services;
   const bearers = await RunBearers.open(join(dataLayout(settings.data).sandboxes, "door.key"));
-  const doors: Door[] = [modelDoor(settings)];
+  const doors: Door[] = [gitDoor(services, settings), modelDoor(settings)];
 
   async function admit(bearer: string | undefined, layer: string): Promise<Visitor> {
     const thread = bearer && bearers.threadOf(bearer);

@@ -84,6 +84,21 @@ test("an App's token is for one repository and one reading; it is shared, then r
   expect(await lsRemote(forges, shop.url)).toContain("main");
 });
 
+test("only a push gets a token that writes, and an App that may not write says so", async () => {
+  const forges = await open(withApp);
+  const { FORGE_PASSWORD } = await forges.gitEnvironment(shop.url, "write");
+  expect(github.grants.get(FORGE_PASSWORD)).toMatchObject({
+    repositories: ["shop"],
+    permissions: { contents: "write" },
+  });
+  github.installation.permissions = { contents: "read", metadata: "read" };
+  const reader = await open(withApp);
+  expect((await reader.gitEnvironment(shop.url, "write")).FORGE_REFUSAL).toContain(
+    "may not write the contents",
+  );
+  expect(await lsRemote(reader, shop.url)).toContain("main");
+});
+
 test("outside the installation, a private repository says how to get in", async () => {
   const forges = await open(withApp);
   const refusal = (text) => ({

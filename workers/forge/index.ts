@@ -1,6 +1,6 @@
 import { BerthError, toFailure } from "../../actors/error.ts";
 import { hideSecrets, hideSettings } from "../secrets.ts";
-import type { Forge, PullRequest } from "./forge.ts";
+import type { Access, Forge, PullRequest } from "./forge.ts";
 import { loginEnvironment } from "./git-login.ts";
 import { Gitea } from "./gitea.ts";
 import type { AppIdentity } from "./github/app.ts";
@@ -26,8 +26,8 @@ export interface ForgeOptions extends SshOptions {
 
 /** Finds the forge of a git URL, and holds the credentials for them all. */
 export interface Forges {
-  /** Variables that let the host's git and git-lfs read that URL. Fails with `fetch-failed`. */
-  gitEnvironment(url: string): Promise<Record<string, string>>;
+  /** Variables that let the host's git and git-lfs use that URL. Fails with `fetch-failed`. */
+  gitEnvironment(url: string, access?: Access): Promise<Record<string, string>>;
   /** Fails with `not-in-installation` or a `forge-` code. Other remotes are left to their clone. */
   checkAccess(url: string): Promise<void>;
   /** Newest first; none for a plain git remote. Fails rather than give half an answer. */
@@ -59,10 +59,10 @@ export async function openForges(options: ForgeOptions): Promise<Forges> {
   const isHttp = (url: string): boolean => remoteOf(url)?.isHttp ?? false;
 
   return {
-    async gitEnvironment(url) {
+    async gitEnvironment(url, access = "read") {
       if (!isHttp(url)) return ssh;
       const own = await forgeOf(url)
-        .login()
+        .login(access)
         .catch((error) => {
           const message = `Could not get a token for ${url}. ${toFailure(error).message}`;
           throw new BerthError("fetch-failed", message);

@@ -8,6 +8,7 @@ import { berthNode } from "../../sandbox/index.ts";
 import type { Mirror } from "../../storage/mirror.ts";
 import { type CommandResult, collectOutput } from "./collect-output.ts";
 import type { MoveOrder } from "./in-guest/advance.ts";
+import { asUrl } from "./in-guest/door-url.ts";
 import type { Tasks } from "./in-guest/main.ts";
 import { prepareInstall } from "./prepare-install.ts";
 import * as scripts from "./scripts.ts";
@@ -63,14 +64,14 @@ export class Checkout {
   async clone(tip: Tip): Promise<void> {
     const { url } = this.#repository;
     const FORMAT = tip.sha.length === 64 ? "sha256" : "sha1";
-    await this.run("clone", "init", scripts.init, { FORMAT, URL: url });
+    await this.run("clone", "init", scripts.init, { FORMAT, URL: asUrl(url) });
     await this.#become(tip, []);
     await this.inGuest("spreadTimes");
   }
 
   /** Turns a snapshot's checkout of the commit `from` into what a clone of `tip` would be. */
   async update(tip: Tip, from: string): Promise<void> {
-    await this.run("checkout", "forget", scripts.forgetRefs, { URL: this.#repository.url });
+    await this.run("checkout", "forget", scripts.forgetRefs, { URL: asUrl(this.#repository.url) });
     await this.#become(tip, [from]);
   }
 

@@ -31,16 +31,16 @@ export const forgeSettings = {
     .string()
     .regex(/^[\w.]+$/, { error: "must be the App ID or the Client ID from the App's settings" })
     .optional()
-    .describe("The GitHub App that reads private repositories"),
+    .describe("The GitHub App that reads and pushes to repositories"),
   githubAppKeyFile: path("The file of the GitHub App's private key").optional(),
   githubAppKey: secret("The GitHub App's private key itself").optional(),
-  githubToken: token("A token that reads GitHub, where the App does not"),
+  githubToken: token("A token for GitHub, where the App is not installed"),
   giteaUrl: z
     .url({ protocol: /^https?$/, error: "must look like https://gitea.example.com" })
     .regex(/^[^@?#]*$/, { error: "must be the server's address alone. The token is giteaToken" })
     .optional()
     .describe("Your Gitea server"),
-  giteaToken: token("A token that reads that Gitea"),
+  giteaToken: token("A token for that Gitea"),
   gitTokens,
   sshKeyFile: path("The private key for git over SSH").optional(),
   sshKnownHostsFile: path("The only SSH host keys to trust").optional(),

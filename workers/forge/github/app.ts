@@ -1,11 +1,12 @@
 import { z } from "zod";
 import { BerthError } from "../../../actors/error.ts";
 import { hideMintedSecret } from "../../secrets.ts";
+import type { Access } from "../forge.ts";
 import type { Slug } from "../remote.ts";
 import { advising, type Caller, isRefusal, type RestApi } from "../rest-api.ts";
 
 /** What one token may do. Each use of a repository has a token of its own. */
-export type Permissions = Partial<Record<"contents" | "pull_requests", "read">>;
+export type Permissions = Partial<Record<"contents" | "pull_requests", Access>>;
 
 export interface AppIdentity {
   /** The App's number, or its client id. */
@@ -84,9 +85,12 @@ export class GitHubApp {
       const message = `The GitHub App is suspended for ${slug.owner}. Unsuspend it at ${found.html_url}`;
       throw new BerthError("not-in-installation", message);
     }
-    const missing = Object.keys(permissions).find((name) => !(name in found.permissions));
+    const [missing, access] =
+      Object.entries(permissions).find(
+        ([name, wanted]) => ![wanted, "write"].includes(found.permissions[name] ?? ""),
+      ) ?? [];
     if (missing) {
-      const message = `The GitHub App may not read the ${missing.replace("_", " ")} of ${slug.owner}/${slug.name}. Add that repository permission in the App's settings, then accept it at ${found.html_url}`;
+      const message = `The GitHub App may not ${access} the ${missing.replace("_", " ")} of ${slug.owner}/${slug.name}. Add that repository permission in the App's settings, then accept it at ${found.html_url}`;
       throw new BerthError("not-in-installation", message);
     }
     return found;

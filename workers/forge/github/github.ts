@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { toFailure } from "../../../actors/error.ts";
-import type { Forge, Login, PullRequest } from "../forge.ts";
+import type { Access, Forge, Login, PullRequest } from "../forge.ts";
 import { ownPullRequests, pullRequestList } from "../pull-requests.ts";
 import type { Slug } from "../remote.ts";
 import { advising, type Caller, isRefusal, RestApi } from "../rest-api.ts";
@@ -27,17 +27,17 @@ export class GitHub {
 
   repository(slug: Slug): Forge {
     return {
-      login: () => this.#login(slug),
+      login: (access) => this.#login(slug, access),
       checkAccess: () => this.#checkAccess(slug),
       pullRequests: (branch) => this.#pullRequests(slug, branch),
     };
   }
 
-  async #login(slug: Slug): Promise<Login | undefined> {
+  async #login(slug: Slug, contents: Access): Promise<Login | undefined> {
     const { origin } = new URL(this.url);
-    const { token, refusal } = await this.#caller(slug, { contents: "read" });
+    const { token, refusal } = await this.#caller(slug, { contents });
     if (token) return { origin, username: "x-access-token", password: token };
-    // A public repository never asks for a login, so git only shows this for a private one.
+    // Reading a public repository needs no login, and git then never shows this.
     return refusal ? { origin, refusal: toFailure(refusal).message } : undefined;
   }
 

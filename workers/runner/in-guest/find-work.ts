@@ -127,8 +127,10 @@ function committed(folder: string, base: string): RawPath[] {
   return folder === "." ? paths : paths.map((path) => `${raw(folder)}/${path}`);
 }
 
+/** Those that neither Berth brought nor the forge has. */
 function countCommits(folder: string, tips: string[], bases: string[]): number {
-  return Number(gitIn(folder, ["rev-list", "--count", ...tips, "--not", ...bases, "--"]));
+  const known = [...bases, "--remotes=origin"];
+  return Number(gitIn(folder, ["rev-list", "--count", ...tips, "--not", ...known, "--"]));
 }
 
 function packNewObjects(bases: string[]): RawPath[] {
@@ -144,7 +146,7 @@ function packNewObjects(bases: string[]): RawPath[] {
   );
 }
 
-/** Berth brings only packs, so these are the thread's. No ref need reach one: an autostash, say. */
+/** Berth and the git door bring only packs, so these are the thread's. No ref need reach one: an autostash, say. */
 function looseObjects(): RawPath[] {
   return childrenOf(".git/objects")
     .filter((path) => /\/[0-9a-f]{2}$/.test(path))

@@ -1,4 +1,5 @@
-import { berthFolder, run } from "./checkout-files.ts";
+import { readFileSync } from "node:fs";
+import { berthFolder, entryAt, run } from "./checkout-files.ts";
 
 // Refs, configuration and hooks are work too, if they are not as Berth left them.
 
@@ -14,9 +15,12 @@ export const gitNotes = `${berthFolder}/git-as-left`;
 /** Bash, so that an attach need not start Node for it. */
 export const noteGitAsLeft = `${describeGit} > ${gitNotes}`;
 
+/** The forge's branches do not count: a fetch is no work. */
 export function isGitAsLeft(): boolean {
-  const compare = `[ "$(${describeGit})" = "$(cat ${gitNotes})" ] && echo same; true`;
-  return bash(compare) !== "";
+  const own = (description: string): string =>
+    description.replace(/^.*\trefs\/remotes\/origin\/.*\n/gm, "");
+  if (!entryAt(gitNotes)?.isFile()) return false;
+  return own(bash(`${describeGit}; true`)) === own(readFileSync(gitNotes, "latin1"));
 }
 
 export function bash(script: string): string {

@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { relative, resolve } from "node:path";
 import { bytes, entryAt, gitIn, isWithin, raw, run } from "./checkout-files.ts";
+import { doorUrl } from "./door-url.ts";
 import { describe, lfsPath, type Part, type Placed, type Submodule, savePlaced } from "./placed.ts";
 import { spreadTimes } from "./spread-times.ts";
 
@@ -87,6 +88,8 @@ function register({ path, gitDir, url, sha, link }: Submodule): void {
   writeFileSync(`${path}/.git`, `gitdir: ${relative(path, gitDir)}\n`);
   configure(gitDir, "core.worktree", relative(gitDir, path));
   configure(gitDir, "remote.origin.url", url);
+  // A command's environment does this only for the URLs that an admin listed.
+  configure(gitDir, `url.${doorUrl(url)}.insteadOf`, url);
   configure(link.parent, `submodule.${link.name}.url`, url);
   configure(link.parent, `submodule.${link.name}.active`, "true");
 }
@@ -95,7 +98,7 @@ function installLfs({ path, gitDir }: Part): void {
   if (!attempt(() => run("git", ["-C", path, "lfs", "install", "--local", "--skip-repo"]))) {
     throw new Error("This repository uses Git LFS. Install git-lfs in its root file system.");
   }
-  // A sandbox cannot download, so a commit that the thread checks out itself may keep pointers.
+  // A file that cannot be had stays a pointer, and does not fail the whole checkout.
   configure(gitDir, "lfs.skipDownloadErrors", "true");
   // Git LFS would add its hooks at its next use, and they would look like work. It keeps others'.
   attempt(() => run("git", ["-C", path, "lfs", "update"]));

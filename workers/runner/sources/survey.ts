@@ -1,14 +1,11 @@
 import { BerthError, toFailure } from "../../../actors/error.ts";
 import { decideSource } from "../../../machines/decide-source.ts";
 import type { Repository } from "../../../machines/repository.ts";
-import type { Mirror } from "../../../storage/mirror.ts";
+import { type Mirror, maxSubmodules } from "../../../storage/mirror.ts";
 import type { Watch } from "../../../storage/sources/follower.ts";
 import { lfsPointers, type Pointers } from "../../../storage/sources/lfs.ts";
 import type { Part } from "../in-guest/placed.ts";
 import { configIn, submodulesOf } from "./declarations.ts";
-
-/** Far more than real projects have, and an end to submodules that include each other. */
-const maxSubmodules = 1000;
 
 /** A part of a checkout, and where the host keeps it. */
 export interface Source extends Omit<Part, "lfs"> {
