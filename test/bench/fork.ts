@@ -4,7 +4,7 @@ import { startBerth } from "../support/berth.ts";
 import { note, type Row, sideBySide, timed } from "./measure.ts";
 import { cloneAndHardlink, makeProject } from "./project.ts";
 
-const rounds = 15;
+const rounds = 11;
 
 /** An agent's afternoon: 20 edited files, a commit, and some more that is not committed. */
 const change = `
@@ -30,8 +30,8 @@ export async function run(defer): Promise<Row[]> {
       await berth.client.fork({ ...source.call, into: [thread.threadKey] });
       assert.equal((await thread.exec("echo $(<notes.txt)")).stdout, "ready\n");
     });
-    await thread.detach();
-    await sleep(200);
+    // By then its sandbox is suspended, and does not slow down the other side.
+    await sleep(500);
     return ms;
   }
 

@@ -1,14 +1,17 @@
+import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { expect, test } from "vitest";
 import { until } from "../support/berth.ts";
-import { makeRepository } from "../support/repository.ts";
+import { makeRepository, scratch } from "../support/repository.ts";
 import { useBerth } from "../support/use-berth.ts";
 import { commands, files } from "../support/work.ts";
 
 const berth = await useBerth({ env: { BERTH_SPARES: "0", BERTH_MAX_CHECKPOINTS: "3" } });
 const { client } = berth;
-const resource = await berth.onboard(makeRepository(files).path, { commands });
+const origin = makeRepository(files);
+const install = `${commands.install}; cp a.txt node_modules/installed`;
+const resource = await berth.onboard(origin.path, { commands: { ...commands, install } });
 
 const claims = () => readdirSync(join(berth.data, "workspaces")).sort();
 const layerOf = (id) => realpathSync(join(berth.data, "workspaces", id));
@@ -102,6 +105,39 @@ test("a rollback keeps what it replaces, and a detach salvages every checkpoint"
   await thread.attach({ restore: undo });
   expect(await thread.sh("cat a.txt b.txt")).toBe("one\ntwo\ntwo");
   expect(await listed(thread)).toEqual([]);
+});
+
+test("a checkpoint has its own dependencies, outlasts sweeps, is backed up, and takes disk", async () => {
+  const thread = await berth.attached(resource);
+  const { id } = await client.checkpoint(thread.call);
+  const sha = origin.commit({ "a.txt": "newer\n" });
+  expect(await thread.attach({ sha })).toMatchObject({ sha, reconciled: true });
+  expect(await thread.sh("cat node_modules/installed")).toBe("newer");
+
+  await client.debug({ op: "backdate-thread", ...thread.call, days: 1 });
+  await client.debug({ op: "sweep-now", resource });
+  await client.debug({ op: "run-watchdog" });
+  expect(await listed(thread)).toMatchObject([{ id, sha: origin.sha }]);
+  const { file } = await client.backup({ file: join(scratch("backups"), "all.backup") });
+  const list = 'tail -n +2 "$0" | head -c -32 | tar --list --gzip --ignore-zeros';
+  const members = execFileSync("sh", ["-c", list, file]).toString();
+  expect(members).toContain(`workspaces/${id}`);
+  expect(members).toContain(`layers/${basename(layerOf(id))}/upper/`);
+
+  await client.rollback({ ...thread.call, checkpoint: id, discard: true });
+  expect(await thread.attach({ reuse: true })).toMatchObject({ sha: origin.sha, built: true });
+  expect(await thread.sh("cat a.txt node_modules/installed; git rev-parse HEAD")).toBe(
+    `a\na\n${origin.sha}`,
+  );
+
+  await thread.sh("head -c 20000000 /dev/zero > /tmp/large");
+  const { total } = await client.debug({ op: "measure-disk", resource });
+  await client.reconfigure({ resource, diskBudgetMb: Math.ceil(total / 2 ** 20) + 30 });
+  await client.checkpoint(thread.call);
+  const before = claims();
+  expect(await refusal(client.checkpoint(thread.call))).toBe("disk-pressure");
+  expect(claims()).toEqual(before);
+  await client.reconfigure({ resource, diskBudgetMb: null });
 });
 
 test("a checkpoint and a rollback outlast kill -9, and a frozen sandbox goes on", async () => {
