@@ -1,5 +1,5 @@
 import type { Bound } from "./binding/decide-attach.ts";
-import { maxOwnBranches } from "./binding/decide-ref.ts";
+import { maxOwnBranches, type OwnBranch } from "./binding/decide-ref.ts";
 
 /** What a push asks for one ref. Null stands for a ref that is not there. */
 export interface RefUpdate {
@@ -17,11 +17,8 @@ export interface Remote {
 
 export type PushDecision =
   | { kind: "refuse"; reason: string }
-  /** A new branch, which becomes the thread's own. */
-  | { kind: "create"; branch: string }
-  /** The forge took this thread's new branch, but the server never heard its answer. */
-  | { kind: "adopt"; branch: string }
-  | { kind: "update"; branch: string };
+  /** `claim` goes on record before the push. The branch that a thread is merely bound to has none. */
+  | { kind: "create" | "update"; claim?: OwnBranch };
 
 type Pusher = Pick<Bound, "ref" | "boundBy" | "ownBranches">;
 
@@ -70,17 +67,23 @@ function decideUpdate(
   if (defaults.includes(branch)) return refuse(`${branch} is the default branch; ${advice}`);
 
   const own = pusher.ownBranches.find((each) => each.ref === branch);
-  const isOwn = (own && !own.pending) || (pusher.boundBy === "name" && pusher.ref === branch);
-  if (from !== null && isOwn) return { kind: "update", branch };
-  if (from !== null && from === own?.pending) return { kind: "adopt", branch };
+  // With a pending one, the forge took the new branch, but the server never heard its answer.
+  const isOwn = own && (!own.isPending || own.tips?.includes(from ?? ""));
+  const isBound = pusher.boundBy === "name" && pusher.ref === branch;
+  if (from !== null && isOwn) {
+    return { kind: "update", claim: { ref: branch, pr: own.pr, tips: [to, from] } };
+  }
+  if (from !== null && isBound) return { kind: "update" };
   const existing = taken.get(branch.toLowerCase());
-  if (from === null && existing === undefined) return { kind: "create", branch };
+  if (from === null && existing === undefined) {
+    return { kind: "create", claim: { ref: branch, tips: [to], isPending: true } };
+  }
   if (from === null && existing !== branch) {
     return refuse(
       `it differs from the branch ${existing} only in letter case; choose another name`,
     );
   }
-  if (isOwn) return refuse(`${branch} is on the forge already; fetch it first`);
+  if (isOwn || isBound) return refuse(`${branch} is on the forge already; fetch it first`);
   return refuse(`${branch} is not this thread's branch; ${advice}, or attach the thread to it`);
 }
 

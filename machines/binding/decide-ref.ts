@@ -4,8 +4,10 @@ import type { AttachRequest, Bound } from "./decide-attach.ts";
 export interface OwnBranch {
   ref: string;
   pr?: number;
-  /** The commit of a first push with no known outcome. It is the thread's only if it is there. */
-  pending?: string;
+  /** Where the thread's last push through the git door left it, if that went, and if it did not. */
+  tips?: string[];
+  /** The outcome of its first push is unknown, so it is the thread's only at one of `tips`. */
+  isPending?: boolean;
 }
 
 export interface RefMove {
@@ -110,5 +112,5 @@ function isNamed(request: AttachRequest): request is AttachRequest & { refHint: 
 }
 
 function ownBranch({ ownBranches }: Bound, ref: string): OwnBranch | undefined {
-  return ownBranches.find((branch) => branch.ref === ref && !branch.pending);
+  return ownBranches.find((branch) => branch.ref === ref && !branch.isPending);
 }

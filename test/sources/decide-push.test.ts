@@ -7,7 +7,11 @@ import { decidePush } from "#berth/machines/decide-push";
 
 const [a, b] = ["a".repeat(40), "b".repeat(40)];
 const remote = { defaults: ["main"], branches: ["main", "theirs", "mine", "bound", "unheard"] };
-const ownBranches = [{ ref: "mine" }, { ref: "main" }, { ref: "unheard", pending: a }];
+const ownBranches = [
+  { ref: "mine" },
+  { ref: "main" },
+  { ref: "unheard", tips: [a], isPending: true },
+];
 const thread = { ref: "bound", boundBy: "name", ownBranches };
 const update = (name, from = null, to = b) => ({ ref: `refs/heads/${name}`, from, to });
 const outcomes = (updates, pusher = thread, options = {}) =>
@@ -17,7 +21,7 @@ test.each([
   [update("new"), "create"],
   [update("mine", a), "update"],
   [update("bound", a), "update"],
-  [update("unheard", a), "adopt"],
+  [update("unheard", a), "update"],
   [update("unheard", b), "not this thread's branch"],
   [update("theirs", a), "not this thread's branch"],
   [update("theirs"), "not this thread's branch"],

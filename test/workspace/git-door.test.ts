@@ -74,6 +74,13 @@ test("each forbidden push is refused with its reason, and the allowed ref beside
   );
 });
 
+test("a branch stays the thread's when others add to it, but not when they make it anew", async () => {
+  origin.commitOn("beside", { "suggestion.txt": "try this\n" });
+  await thread.sh("git push -qf origin HEAD:beside");
+  origin.git("branch", "-f", "beside", "theirs");
+  expect(await refused(thread, "git push -f origin HEAD:beside")).toContain("not this thread's");
+});
+
 test("what the forge refuses, a damaged pack and a large one reach neither it nor the mirror", async () => {
   const sha = await thread.sh(`${commit}; git rev-parse HEAD`);
   hook("echo Not on Mondays >&2; exit 1");

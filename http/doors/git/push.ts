@@ -1,13 +1,12 @@
 import { Readable } from "node:stream";
 import { toFailure } from "../../../actors/error.ts";
-import type { BindingEvent } from "../../../machines/binding/context.ts";
 import type { OwnBranch } from "../../../machines/binding/decide-ref.ts";
 import { decidePush, type PushDecision, type RefUpdate } from "../../../machines/decide-push.ts";
 import { lines } from "../../../storage/git.ts";
 import { type Quarantine, withQuarantine } from "../../../storage/sources/quarantine.ts";
 import { redact } from "../../../workers/secrets.ts";
-import { addressOf } from "../../../workers/threads/binding-actors.ts";
 import { begin, type Exchange, watchingDisk } from "./exchange.ts";
+import { record, stillOwn } from "./own-branches.ts";
 import { PacketReader } from "./pkt-line.ts";
 import {
   advertisement,
@@ -66,10 +65,11 @@ export async function servePush(exchange: Exchange): Promise<void> {
 
 /** Notes the refusals, and answers the rest. */
 async function judge(
-  { services, repository, mirror, readmit }: Exchange,
+  exchange: Exchange,
   request: PushRequest,
   { refusals }: PushReport,
 ): Promise<Allowed[]> {
+  const { services, repository, mirror, readmit } = exchange;
   if (request.updates.length === 0) return [];
   const [{ binding }, warm, head, branches] = await Promise.all([
     readmit(),
@@ -78,7 +78,9 @@ async function judge(
     mirror.branches(),
   ]);
   const remote = { defaults: [warm.ref, head], branches: branches.keys() };
-  return decidePush(request.updates, binding, remote, request).flatMap((decision, index) => {
+  const ownBranches = await stillOwn(exchange, binding.ownBranches, request.updates, warm.sha);
+  const pusher = { ...binding, ownBranches };
+  return decidePush(request.updates, pusher, remote, request).flatMap((decision, index) => {
     const update = request.updates[index] as RefUpdate;
     if (decision.kind !== "refuse") return { ...update, ...decision };
     refusals.set(update.ref, `Berth: ${decision.reason}`);
@@ -98,33 +100,22 @@ async function deliver(
   const env = await services.runner.forges.gitEnvironment(repository.url, "write");
   // The pack may have taken longer than the run.
   await exchange.readmit();
-  const claims = allowed.flatMap(({ kind, branch: ref, to }): OwnBranch[] => {
-    if (kind === "update") return [];
-    return [kind === "create" && to ? { ref, pending: to } : { ref }];
-  });
-  await record(exchange, { own: claims, disowned: [] });
+  const claims = (updates: Allowed[]): OwnBranch[] => updates.flatMap(({ claim }) => claim ?? []);
+  await record(exchange, { own: claims(allowed), disowned: [] });
 
   const { outcomes, remarks } = await held.push(repository.url, allowed, { isAtomic, env });
   result.remarks += redact(remarks);
   for (const [ref, outcome] of outcomes) {
     if (outcome.kind !== "taken") result.refusals.set(ref, redact(outcome.reason));
   }
-  const created = (kind: string): string[] =>
-    allowed
-      .filter((update) => update.kind === "create" && outcomes.get(update.ref)?.kind === kind)
-      .map(({ branch }) => branch);
-  const own = created("taken").map((ref) => ({ ref }));
+  const ended = (kind: string): Allowed[] =>
+    allowed.filter(({ ref }) => outcomes.get(ref)?.kind === kind);
+  const own = claims(ended("taken")).map(({ ref, pr, tips }) => ({
+    ref,
+    pr,
+    tips: tips?.slice(0, 1),
+  }));
+  const disowned = claims(ended("refused")).flatMap(({ ref, isPending }) => (isPending ? ref : []));
   // Neither failure undoes the push: a pending claim holds, and the next fetch catches up.
-  await Promise.allSettled([
-    record(exchange, { own, disowned: created("refused") }),
-    mirror.fetch(),
-  ]);
-}
-
-async function record(
-  { services, binding }: Exchange,
-  change: Omit<Extract<BindingEvent, { type: "branches" }>, "type">,
-): Promise<void> {
-  if (change.own.length + change.disowned.length === 0) return;
-  await services.actors.send(addressOf(binding), { type: "branches", ...change });
+  await Promise.allSettled([record(exchange, { own, disowned }), mirror.fetch()]);
 }
