@@ -44,6 +44,7 @@ const lastEvents: { [Name in StreamName]: Output<Name>["type"] | Output<Name>["t
   logs: ["exit", "running"],
   opStream: "verdict",
   events: "done",
+  watchFiles: "end",
 };
 
 /**

@@ -6,10 +6,9 @@ import { AgentCommands } from "./agent-commands.ts";
 import { type AgentLink, sandboxStopped } from "./agent-link.ts";
 import { type Answer, readAnswers } from "./agent-replies.ts";
 import { checkPath } from "./call-checks.ts";
-import type { FileOptions } from "./contract.ts";
+import type { FileQuery, WriteOptions } from "./contract.ts";
 import type { ExecLedger } from "./exec-ledger.ts";
 import type { Bounds } from "./guest/command-wire.ts";
-import { guestPaths } from "./guest/layout.ts";
 import {
   encodeFrame,
   encodeMessage,
@@ -46,27 +45,38 @@ export class AgentClient {
     return this.#call({ op: "enforce", limit });
   }
 
-  async read(path: string, { root = guestPaths.workspace }: FileOptions = {}): Promise<Readable> {
-    const { socket, answers } = await this.#open({ op: "read", path: checkPath(path), root });
-    async function* content(): AsyncGenerator<Buffer, void> {
-      for await (const answer of answers) {
-        if (answer.type === "done") return;
-        if (answer.type === "data") yield answer.data;
-      }
-      throw sandboxStopped();
-    }
-    return Readable.from(content(), { objectMode: false }).once("close", () => socket.destroy());
+  async askFiles(query: FileQuery): Promise<Readable> {
+    checkPath(query.path);
+    const { socket, answers } = await this.#open({ op: "files", query });
+    // Not `Readable.from`, which cannot be destroyed while it waits, as a watch does for long.
+    return new Readable({
+      read() {
+        answers.next().then(
+          ({ value }) => {
+            if (value?.type === "data" && value.data.length > 0) this.push(value.data);
+            else if (value?.type === "done") this.push(null);
+            else this.destroy(sandboxStopped());
+          },
+          (error) => this.destroy(error),
+        );
+      },
+      destroy(error, done) {
+        socket.destroy();
+        done(error);
+      },
+    });
   }
 
   async write(
     path: string,
     content: Readable | Buffer,
-    { root = guestPaths.workspace }: FileOptions = {},
+    { root, mode, isArchive }: WriteOptions = {},
   ): Promise<number> {
     const source = Buffer.isBuffer(content) ? Readable.from([content]) : content;
     // A source that fails before it is read must not take the process down.
     source.on("error", () => {});
-    const { socket, answers } = await this.#open({ op: "write", path: checkPath(path), root });
+    const write = { path: checkPath(path), root, mode, isArchive };
+    const { socket, answers } = await this.#open({ op: "write", write });
     let sourceFailure: unknown;
     pipeline(source, frameContent, socket, { end: false }).catch((error) => {
       if (socket.writable) sourceFailure = error;

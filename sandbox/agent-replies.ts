@@ -2,6 +2,7 @@ import type { Socket } from "node:net";
 import { z } from "zod";
 import { BerthError } from "../actors/error.ts";
 import { listedCommandCharacters } from "./guest/command-wire.ts";
+import { fileErrorCodes } from "./guest/files/calls.ts";
 import { type Frame, limitNames, type Reply, readFrames } from "./guest/wire.ts";
 
 const count = z.number().int().nonnegative();
@@ -9,15 +10,7 @@ const limit = z.enum(limitNames).optional();
 
 /** A guest chooses among these codes only, so it cannot pose as another part of Berth. */
 const guestErrorCode = z
-  .enum([
-    "port-closed",
-    "path-escape",
-    "file-not-found",
-    "not-a-file",
-    "file-refused",
-    "not-running",
-    "stdin-refused",
-  ])
+  .enum(["port-closed", ...fileErrorCodes, "not-running", "stdin-refused"])
   .or(z.string().transform(() => "sandbox-failed"));
 
 const processInfo = z.object({

@@ -1,10 +1,11 @@
 import type { ClientRequest, IncomingMessage, RequestOptions, ServerResponse } from "node:http";
 import type { Duplex, Readable } from "node:stream";
 import type { Launch } from "./guest/command-wire.ts";
+import type { FileQuery, FileWrite } from "./guest/files/calls.ts";
 import type { LimitName } from "./guest/wire.ts";
 import type { Processes } from "./processes.ts";
 
-export type { LimitName };
+export type { FileQuery, LimitName };
 
 /** What a sandbox is made of. Plain data. */
 export interface SandboxSpec {
@@ -65,6 +66,9 @@ export interface Limits {
 export interface FileOptions {
   /** The path, with its symlinks resolved, must stay in this folder. `/workspace` by default. */
   root?: string;
+}
+
+export interface WriteOptions extends FileOptions, Pick<FileWrite, "mode" | "isArchive"> {
   /** For a thread's own write: refuses it while the layer is over its disk limit. */
   checksDiskLimit?: boolean;
 }
@@ -89,7 +93,9 @@ export interface Sandbox {
   /** Streams a regular file, as the commands' user. Destroying the stream ends the read. */
   read(path: string, options?: FileOptions): Promise<Readable>;
   /** Writes a file as the commands' user, making its folders and keeping its mode. */
-  write(path: string, content: Readable | Buffer, options?: FileOptions): Promise<number>;
+  write(path: string, content: Readable | Buffer, options?: WriteOptions): Promise<number>;
+  /** Streams the agent's answer, which is the guest's word. Destroying the stream hangs up. */
+  askFiles(query: FileQuery): Promise<Readable>;
 }
 
 export interface RunningSandbox {

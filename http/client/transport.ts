@@ -1,9 +1,12 @@
 import { type ClientRequest, request as httpRequest, type IncomingMessage } from "node:http";
+import { Readable } from "node:stream";
 import { BerthError } from "../../actors/error.ts";
 import type { Operation } from "../contract/operation.ts";
 
 /** Room for a few lost packets. The kernel alone would wait for two minutes. */
 const connectTimeoutMs = 10_000;
+
+type Body = string | Uint8Array | AsyncIterable<Uint8Array>;
 
 export interface Server {
   url: URL;
@@ -25,23 +28,27 @@ export interface Reply {
  */
 export async function send(
   server: Server,
-  { method, path, reply, mediaType = "application/json" }: Operation,
+  { method, path, reply, mediaType = "application/json", contentType }: Operation,
   input: object,
   signal: AbortSignal | undefined,
 ): Promise<Reply> {
   const url = new URL(server.url.pathname.replace(/\/+$/, "") + path, server.url);
-  if (method === "GET") url.search = query(input);
-  const body = method === "POST" ? JSON.stringify(input) : undefined;
+  const { content, ...rest } = input as { content?: Body };
+  if (method === "GET" || contentType) url.search = query(rest);
+  const body = contentType ? content : method === "POST" ? JSON.stringify(input) : undefined;
   const headers = {
     accept: reply === "stream" ? "text/event-stream" : mediaType,
     ...(server.token && { authorization: `Bearer ${server.token}` }),
-    ...(body && { "content-type": "application/json" }),
+    ...(body && { "content-type": contentType ?? "application/json" }),
   };
   const open = url.protocol === "https:" ? (await import("node:https")).request : httpRequest;
 
   signal?.throwIfAborted();
   const request = open(url, { method, headers, signal });
-  const response = await responseTo(request.end(body), url.origin).catch((error: unknown) => {
+  const response = await Promise.race([
+    responseTo(request, url.origin),
+    write(request, body),
+  ]).catch((error: unknown) => {
     signal?.throwIfAborted();
     throw error;
   });
@@ -64,7 +71,28 @@ export function connectionLost(origin: string, cause?: unknown): BerthError {
 
 function query(input: object): string {
   const given = Object.entries(input).filter(([, value]) => value !== undefined);
+  if (given.some(([, value]) => /\p{Surrogate}/u.test(String(value)))) {
+    const advice = "Upload under another name and then move it, or upload its folder.";
+    throw new BerthError("bad-request", `A query can hold only UTF-8. ${advice}`);
+  }
   return new URLSearchParams(given).toString();
+}
+
+/** Rejects if the body's source fails, and otherwise never settles: the response tells the rest. */
+function write(request: ClientRequest, body: Body | undefined): Promise<never> {
+  return new Promise((_, reject) => {
+    if (typeof body !== "object" || body instanceof Uint8Array) return void request.end(body);
+    const source = Readable.from(body, { objectMode: false }).on("error", (error) => {
+      reject(error);
+      request.destroy();
+    });
+    source.pipe(request).once("close", () => source.destroy());
+    // A refusal can come before the body's end.
+    request.once("response", (response) => {
+      source.unpipe(request);
+      response.once("close", () => request.writableEnded || request.destroy());
+    });
+  });
 }
 
 function responseTo(request: ClientRequest, origin: string): Promise<IncomingMessage> {

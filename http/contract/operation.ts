@@ -30,6 +30,8 @@ export interface Operation {
   output: z.ZodType;
   reply: Reply;
   mediaType?: string;
+  /** For an upload: the type of the body, which is the input's `content`. The rest is the query. */
+  contentType?: string;
   /** For a `slow` call that answers 200 even when it fails: what its failures also carry. */
   failsWith?: Record<string, unknown>;
   /** The status of success, where it is not 200. */

@@ -4,7 +4,9 @@ import { backup } from "./backup.ts";
 import { checkpoint, checkpoints, fork, removeCheckpoint, rollback } from "./checkpoints.ts";
 import { commandOperations } from "./commands.ts";
 import { debug } from "./debug.ts";
+import { changes, diff } from "./diff.ts";
 import { allow } from "./egress.ts";
+import { fileOperations } from "./files.ts";
 import { metrics } from "./metrics.ts";
 import { op, opStream } from "./op.ts";
 import { operation } from "./operation.ts";
@@ -23,7 +25,6 @@ import {
 } from "./repositories.ts";
 import { exportSalvage, salvages } from "./salvage.ts";
 import { attach, detach, runDeadline, threads } from "./threads.ts";
-import { read, write } from "./workspaces.ts";
 
 const healthz = operation({
   method: "GET",
@@ -68,8 +69,9 @@ export const operations = {
   exportSalvage,
   preview,
   ...commandOperations,
-  read,
-  write,
+  ...fileOperations,
+  diff,
+  changes,
   send,
   wait,
   actor,

@@ -5,7 +5,9 @@ import { backup } from "./backup.ts";
 import { checkpoints } from "./checkpoints.ts";
 import { commands } from "./commands.ts";
 import { debug } from "./debug.ts";
+import { diff } from "./diff.ts";
 import { egress } from "./egress.ts";
+import { files } from "./files.ts";
 import type { Handlers } from "./handler.ts";
 import { metrics } from "./metrics.ts";
 import { op } from "./op.ts";
@@ -15,7 +17,6 @@ import { removal } from "./removal.ts";
 import { repositories } from "./repositories.ts";
 import { salvage } from "./salvage.ts";
 import { threads } from "./threads.ts";
-import { workspaces } from "./workspaces.ts";
 
 export const build: Output<"healthz">["build"] = JSON.parse(
   readFileSync(new URL("../../build.json", import.meta.url), "utf8"),
@@ -30,7 +31,8 @@ export const handlers: Handlers = {
   ...commands,
   ...threads,
   ...checkpoints,
-  ...workspaces,
+  ...files,
+  ...diff,
   ...actors,
   ...backup,
   ...op,

@@ -29,16 +29,19 @@ const closingGraceMs = 1000;
 /** Longer than clients and proxies keep an idle connection, so that it is they who close it. */
 const keepAliveTimeout = 75_000;
 
+/** Room for a large upload on a slow line. Node would end each request after five minutes. */
+const requestTimeout = 6 * 60 * 60_000;
+
 /** The composition root. If it fails, it leaves nothing running. */
 export async function startServer(settings: Settings, log: Logger): Promise<RunningServer> {
   // By default a heap may grow to four times its live data, which here is mostly loaded code.
   setFlagsFromString("--heap-growing-percent=30");
-  let answer: (request: Request) => Response | Promise<Response> = notReady;
+  let answer: (request: Request, env: object) => Response | Promise<Response> = notReady;
   let previews: Previews | undefined;
-  const api = getRequestListener((request) => answer(request));
+  const api = getRequestListener((request, env) => answer(request, env));
   const serve: RequestListener = (request, response) =>
     previews && isForPreview(request) ? previews.serve(request, response) : api(request, response);
-  const server = createServer({ keepAliveTimeout }, serve);
+  const server = createServer({ keepAliveTimeout, requestTimeout }, serve);
   const endWebSockets = acceptWebSockets(server, (ask) => !!previews && isForPreview(ask), serve);
   // The port comes first: nothing has been started yet if it is taken.
   const url = await listen(server, settings);

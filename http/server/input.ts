@@ -4,6 +4,7 @@ import type { z } from "zod";
 import { BerthError } from "../../actors/error.ts";
 import { maxBodyBytes } from "../contract/limits.ts";
 import type { Operation } from "../contract/operation.ts";
+import { uploadBody } from "./upload-body.ts";
 
 /** Enough to fix a request in one go, and no echo of a huge one. */
 const reportedIssues = 5;
@@ -11,11 +12,24 @@ const reportedCharacters = 300;
 
 /** A request's query or body, checked against its operation. */
 export async function inputOf(operation: Operation, c: Context): Promise<unknown> {
+  if (operation.contentType) {
+    return checked(operation.input, { ...exactQuery(c), content: uploadBody(c.env.incoming) });
+  }
   const given =
     operation.method === "GET"
       ? c.req.query()
       : await jsonBody(c, operation.maxBodyBytes ?? maxBodyBytes);
   return checked(operation.input, given);
+}
+
+/** Hono takes an escape that is not UTF-8 for plain text, which here would name another file. */
+function exactQuery(c: Context): Record<string, string> {
+  try {
+    decodeURIComponent(new URL(c.req.url).search);
+  } catch {
+    throw new BerthError("bad-request", "The query must be percent-encoded UTF-8.");
+  }
+  return c.req.query();
 }
 
 export function checked<Value>(schema: z.ZodType<Value>, given: unknown): Value {

@@ -1,6 +1,6 @@
 import { OpenAPIHono, type RouteConfig } from "@hono/zod-openapi";
 import { errorBody } from "../contract/fields.ts";
-import type { Operation } from "../contract/operation.ts";
+import { bytes, type Operation } from "../contract/operation.ts";
 import { operations } from "../contract/operations.ts";
 import { webhook } from "../contract/webhook.ts";
 
@@ -49,8 +49,15 @@ export function openApiDocument(version: string): object {
   return api.getOpenAPI31Document({ openapi: "3.1.0", info: { title: "Berth", version } });
 }
 
+function requestOf({ method, input, contentType }: Operation): RouteConfig["request"] {
+  if (method === "GET") return { query: input };
+  const [type, schema] = contentType ? [contentType, bytes] : ["application/json", input];
+  const body = { required: true, content: { [type]: { schema } } };
+  return contentType ? { query: input.omit({ content: true }), body } : { body };
+}
+
 function routeOf(operationId: string, operation: Operation): RouteConfig {
-  const { method, path, scope, summary, input, output, reply, status = 200 } = operation;
+  const { method, path, scope, summary, output, reply, status = 200 } = operation;
   const type =
     reply === "stream" ? "text/event-stream" : (operation.mediaType ?? "application/json");
   return {
@@ -59,10 +66,7 @@ function routeOf(operationId: string, operation: Operation): RouteConfig {
     path,
     summary,
     security: scope === "open" ? [] : [{ bearer: [scope] }],
-    request:
-      method === "GET"
-        ? { query: input }
-        : { body: { required: true, content: { "application/json": { schema: input } } } },
+    request: requestOf(operation),
     responses: {
       [status]: { description: replies[reply], content: { [type]: { schema: output } } },
       default: failure,

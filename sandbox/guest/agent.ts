@@ -9,7 +9,7 @@ import { setFlagsFromString, startupSnapshot } from "node:v8";
 import { toFailure } from "../../actors/error.ts";
 import { endBackgroundCommands, serveCommand } from "./commands.ts";
 import { bridgeEgress, bridgeLoopback } from "./egress-bridge.ts";
-import { readFile, writeFile } from "./files.ts";
+import { answerQuery, writeFile } from "./files.ts";
 import { dialHost } from "./host-socket.ts";
 import { sandboxUserId, socketNames } from "./layout.ts";
 import { enforce, startLimitGuard } from "./limit-guard.ts";
@@ -29,10 +29,10 @@ async function serve(
   switch (request.op) {
     case "enforce":
       return done(await enforce(request.limit));
-    case "read":
-      return readFile(request, host);
+    case "files":
+      return done(await answerQuery(request.query, host, frames));
     case "write":
-      return done(await writeFile(request, host, frames));
+      return done(await writeFile(request.write, host, frames));
     case "connect":
       return connectPort(request.port, host, frames);
     case "bridge":

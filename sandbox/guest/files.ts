@@ -1,130 +1,120 @@
-import { constants, lstatSync, readlinkSync, type Stats } from "node:fs";
-import { mkdir, open, rename, rm } from "node:fs/promises";
+import { closeSync, constants, fstatSync } from "node:fs";
 import type { Socket } from "node:net";
-import { dirname, isAbsolute, join } from "node:path";
-import { pipeline } from "node:stream/promises";
-import { BerthError } from "../../actors/error.ts";
+import { toRaw } from "../transfer/names.ts";
+import { chunksOf, excluding, openToRead, pack } from "../transfer/pack.ts";
+import { refusal, refused } from "../transfer/refusal.ts";
+import { replaceFile } from "../transfer/replace-file.ts";
+import { unpack } from "../transfer/unpack.ts";
+import { breathe, statsAt, walk } from "../transfer/walk.ts";
+import type { FileQuery, FileWrite, Query } from "./files/calls.ts";
+import { list, stat } from "./files/entries.ts";
+import { existing, expectFile, expectFolder, locate } from "./files/locate.ts";
+import { makeFolder, move, remove } from "./files/rearrange.ts";
+import { watch } from "./files/watch.ts";
 import { encodeFrame, encodeMessage, type Frame } from "./wire.ts";
 
-/** Linux gives up on a path after this many. */
-const maxSymlinks = 40;
+type Frames = AsyncIterator<Frame, void>;
 
-const chunkBytes = 256 * 1024;
-
-interface FileRequest {
-  path: string;
-  root: string;
+/** Sends an answer as fast as the host reads it. What fails before its first byte is a refusal. */
+export async function answerQuery(query: FileQuery, host: Socket, frames: Frames): Promise<number> {
+  let hasLeft = false;
+  let wake: () => void = () => {};
+  // The host sends nothing more, so this ends when it hangs up.
+  const leave = (): void => {
+    hasLeft = true;
+    wake();
+  };
+  const left = frames.next().then(leave, leave);
+  host.on("drain", () => wake());
+  let count = 0;
+  const accept = (): void => void (count === 0 && host.write(encodeMessage({ type: "accepted" })));
+  try {
+    for await (const chunk of answerTo(query, left)) {
+      // Small pieces share one write, since each costs a system call.
+      if (!host.writableCorked) {
+        host.cork();
+        setImmediate(() => host.uncork());
+      }
+      accept();
+      count += chunk.length;
+      const hasRoom = host.write(encodeFrame("data", chunk));
+      if (!hasRoom && !hasLeft) await new Promise<void>((resolve) => (wake = resolve));
+      if (hasLeft) break;
+    }
+  } catch (error) {
+    throw refusal(toRaw(query.path), error);
+  }
+  accept();
+  return count;
 }
 
-export async function readFile(request: FileRequest, host: Socket): Promise<void> {
-  const { target, stats } = locate(request);
-  if (!stats) throw notFound(request.path);
-  // Should a FIFO take the file's place after the check, O_NONBLOCK keeps the open from hanging.
-  const file = await open(target, constants.O_RDONLY | constants.O_NONBLOCK).catch(refuse(request));
-  host.write(encodeMessage({ type: "accepted" }));
-  await pipeline(
-    file.createReadStream({ highWaterMark: chunkBytes }),
-    async function* (chunks: AsyncIterable<Buffer>) {
-      let count = 0;
-      for await (const chunk of chunks) {
-        count += chunk.length;
-        yield encodeFrame("data", chunk);
-      }
-      yield encodeMessage({ type: "done", count });
-    },
-    host,
+async function* answerTo(query: FileQuery, left: Promise<void>): AsyncGenerator<Buffer, void> {
+  const line = (document: object): Buffer => Buffer.from(`${JSON.stringify(document)}\n`);
+  switch (query.ask) {
+    case "read":
+      return yield* read(query);
+    case "pack":
+      return yield* packFolder(query);
+    case "stat":
+      return yield line(stat(query));
+    case "make-folder":
+      return yield line(makeFolder(query));
+    case "move":
+      return yield line(await move(query));
+    case "remove":
+      return yield line(await remove(query));
+    case "list":
+      for await (const entry of list(query)) yield line(entry);
+      return;
+    case "watch":
+      for await (const event of watch(query, left)) yield line(event);
+  }
+}
+
+function* read(query: Query<"read">): Generator<Buffer, void> {
+  const place = locate(query);
+  existing(place);
+  expectFile(place);
+  const file = openToRead(place.target);
+  try {
+    yield* chunksOf(file, fstatSync(file).size, place.given);
+  } finally {
+    closeSync(file);
+  }
+}
+
+async function* packFolder(query: Query<"pack">): AsyncGenerator<Buffer, void> {
+  const place = locate(query);
+  existing(place);
+  expectFolder(place);
+  // Once bytes have gone out, a caller can no longer be told which file is in the way.
+  for await (const { path } of walk(place.target, { isExcluded: excluding(query.exclude) })) {
+    const stats = statsAt(path);
+    if (stats?.isFile() && !(stats.mode & constants.S_IRUSR)) throw refused(path, "EACCES");
+  }
+  yield* pack(place.target, query);
+}
+
+export async function writeFile(write: FileWrite, host: Socket, frames: Frames): Promise<number> {
+  async function* content(): AsyncGenerator<Buffer, void> {
+    host.write(encodeMessage({ type: "accepted" }));
+    for (;;) {
+      const { value: frame } = await frames.next();
+      if (!frame) throw new Error("The content was cut off.");
+      if (frame.kind !== "data") return;
+      yield frame.payload;
+      await breathe();
+    }
+  }
+  const place = locate(write);
+  const { given, target, stats } = place;
+  if (write.isArchive) {
+    expectFolder(place);
+    return unpack(content(), target);
+  }
+  expectFile(given.endsWith("/") ? { ...place, stats: undefined } : place);
+  if (stats && !(stats.mode & constants.S_IWUSR)) throw refused(given, "EACCES");
+  return replaceFile(target, content(), write.mode ?? stats?.mode).catch((error) =>
+    Promise.reject(refusal(given, error)),
   );
 }
-
-/** Writes beside the file and renames, so that a write that fails leaves the old content. */
-export async function writeFile(
-  request: FileRequest,
-  host: Socket,
-  frames: AsyncIterator<Frame, void>,
-): Promise<number> {
-  const { target, stats } = locate(request);
-  if (request.path.endsWith("/")) throw notAFile(request.path);
-  if (stats && !(stats.mode & constants.S_IWUSR)) refuse(request)({ code: "EACCES" });
-  const draft = join(dirname(target), `.berth-${Math.random().toString(36).slice(2)}`);
-  try {
-    await mkdir(dirname(target), { recursive: true });
-    const file = await open(draft, "wx");
-    let count = 0;
-    try {
-      host.write(encodeMessage({ type: "accepted" }));
-      for (;;) {
-        const { value: frame } = await frames.next();
-        if (!frame) throw new Error("the content was cut off");
-        if (frame.kind !== "data") break;
-        await file.appendFile(frame.payload);
-        count += frame.payload.length;
-      }
-      if (stats) await file.chmod(stats.mode);
-      await file.datasync();
-    } finally {
-      await file.close();
-    }
-    await rename(draft, target);
-    return count;
-  } catch (error) {
-    await rm(draft, { force: true }).catch(() => {});
-    return refuse(request)(error);
-  }
-}
-
-/** Resolves a path as the kernel would, though its end may not exist yet. */
-function locate(request: FileRequest): { target: string; stats: Stats | undefined } {
-  const { path, root } = request;
-  const isInside = (place: string): boolean => `${place}/`.startsWith(join(root, "/"));
-  const names = (isAbsolute(path) ? path : `${root}/${path}`).split("/").reverse();
-  let target = "/";
-  let stats: Stats | undefined;
-  let symlinks = 0;
-  try {
-    for (let name = names.pop(); name !== undefined; name = names.pop()) {
-      if (name === "") continue;
-      target = join(target, name);
-      stats = lstatSync(target, { throwIfNoEntry: false });
-      if (!stats?.isSymbolicLink()) continue;
-      if (++symlinks > maxSymlinks) throw Object.assign(new Error(), { code: "ELOOP" });
-      const link = readlinkSync(target);
-      names.push(...link.split("/").reverse());
-      target = isAbsolute(link) ? "/" : dirname(target);
-    }
-  } catch (error) {
-    if (isInside(join(target, names.reverse().join("/")))) refuse(request)(error);
-    target = "/";
-  }
-  if (!isInside(target)) {
-    throw new BerthError(
-      "path-escape",
-      `${show(path)} leads out of ${root}. Name a file inside it.`,
-    );
-  }
-  if (stats && !stats.isFile()) throw notAFile(path);
-  return { target, stats };
-}
-
-const reasons: Record<string, string> = {
-  EACCES: "its permissions, or its folder's, forbid it",
-  EEXIST: "one of its parents is a file",
-  ELOOP: "its symlinks form a loop",
-  ENAMETOOLONG: "its name is too long",
-  ENOSPC: "the disk is full",
-  ENOTDIR: "one of its parents is a file",
-};
-
-function refuse({ path }: FileRequest): (error: unknown) => never {
-  return (error) => {
-    const { code = "", message } = error as NodeJS.ErrnoException;
-    throw new BerthError("file-refused", `Cannot use ${show(path)}: ${reasons[code] ?? message}.`);
-  };
-}
-
-const show = (path: string): string => JSON.stringify(path.slice(0, 300));
-
-const notFound = (path: string): BerthError =>
-  new BerthError("file-not-found", `There is no file ${show(path)}. Check the path.`);
-
-const notAFile = (path: string): BerthError =>
-  new BerthError("not-a-file", `${show(path)} is a folder or a special file. Name a regular file.`);

@@ -5,6 +5,8 @@
  */
 import type { CommandReply, CommandRequest, StreamName } from "./command-wire.ts";
 
+import type { FileQuery, FileWrite } from "./files/calls.ts";
+
 export const limitNames = ["memory", "processes", "disk", "host-disk"] as const;
 
 export type LimitName = (typeof limitNames)[number];
@@ -18,9 +20,9 @@ export type Request =
   | CommandRequest
   /** Kills what is to blame for passing a limit. */
   | { op: "enforce"; limit: LimitName }
-  | { op: "read"; path: string; root: string }
+  | { op: "files"; query: FileQuery }
   /** After `accepted` come the content's `data` frames, then the message `{}`. */
-  | { op: "write"; path: string; root: string }
+  | { op: "write"; write: FileWrite }
   /** After `accepted`, `data` frames go both ways. */
   | { op: "connect"; port: number }
   /** Sets which of the host's loopback ports appear in the sandbox. */

@@ -1,7 +1,14 @@
-import type { Duplex, Readable } from "node:stream";
+import { type Duplex, Readable } from "node:stream";
 import { BerthError } from "../../actors/error.ts";
 import type { AgentClient } from "../agent-client.ts";
-import type { Command, CommandEvent, FileOptions, Sandbox } from "../contract.ts";
+import type {
+  Command,
+  CommandEvent,
+  FileOptions,
+  FileQuery,
+  Sandbox,
+  WriteOptions,
+} from "../contract.ts";
 import type { Refusals } from "../egress/refusals.ts";
 import { killedExitCode, type LimitName } from "../guest/wire.ts";
 import type { Listening, ProcessEvent, Processes } from "../processes.ts";
@@ -94,17 +101,35 @@ export class LimitedSandbox implements Sandbox {
   }
 
   read(path: string, options?: FileOptions): Promise<Readable> {
-    return this.#client.read(path, options);
+    return this.#client.askFiles({ ask: "read", path, root: options?.root });
   }
 
-  async write(path: string, content: Readable | Buffer, options?: FileOptions): Promise<number> {
+  async askFiles(query: FileQuery): Promise<Readable> {
+    const answer = await this.#client.askFiles(query);
+    if (query.ask === "remove") await this.#watch.disk.settle({ mayHaveShrunk: true });
+    return answer;
+  }
+
+  async write(path: string, content: Readable | Buffer, options?: WriteOptions): Promise<number> {
     const { disk, limits } = this.#watch;
-    const write = (): Promise<number> => this.#client.write(path, content, options);
-    if (!options?.checksDiskLimit) return write().finally(disk.exempt());
+    if (!options?.checksDiskLimit) {
+      return this.#client.write(path, content, options).finally(disk.exempt());
+    }
+    const refuseIfOver = (): void => {
+      if (!disk.excess) return;
+      const reason = explainLimit(disk.excess, limits);
+      throw new BerthError("file-refused", `Cannot write ${JSON.stringify(path)}: ${reason}`);
+    };
+    async function* withinLimit(): AsyncGenerator<Buffer, void> {
+      for await (const chunk of Buffer.isBuffer(content) ? [content] : content) {
+        await disk.settle();
+        refuseIfOver();
+        yield chunk;
+      }
+    }
     await disk.settle({ mayHaveShrunk: true });
-    if (!disk.excess) return write();
-    const reason = explainLimit(disk.excess, limits);
-    throw new BerthError("file-refused", `Cannot write ${JSON.stringify(path)}: ${reason}`);
+    refuseIfOver();
+    return this.#client.write(path, Readable.from(withinLimit(), { objectMode: false }), options);
   }
 
   #notice(what: string, limit: LimitName): CommandEvent {

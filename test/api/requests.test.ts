@@ -45,6 +45,8 @@ describe("bearers", () => {
       "kill",
       "read",
       "write",
+      ...["listFiles", "statFile", "makeFolder", "moveFile", "removeFile", "watchFiles"],
+      ...["download", "downloadFolder", "upload", "uploadFolder", "diff", "changes"],
       "send",
       "wait",
     ],

@@ -40,7 +40,7 @@ async function readFile(
   if (truncated) {
     throw new BerthError(
       "file-too-large",
-      `${path} is over ${limit}. Get all of it with \`berth exec <repo> --thread <name> -- cat <path>\`.`,
+      `${path} is over ${limit}. Get all of it with \`berth cp\`.`,
     );
   }
   process.stdout.write(
@@ -80,6 +80,6 @@ async function contentOf(file = "-"): Promise<Buffer> {
   if (bytes <= maxFileBytes) return Buffer.concat(chunks);
   throw new BerthError(
     "file-too-large",
-    `The content is over ${limit}. Write it in parts, and join them with \`berth exec\`.`,
+    `The content is over ${limit}. Send it with \`berth cp\`.`,
   );
 }
