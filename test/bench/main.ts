@@ -9,6 +9,7 @@ const benchmarks = {
   exec: () => import("./exec.ts"),
   fork: () => import("./fork.ts"),
   stream: () => import("./stream.ts"),
+  "read-file": () => import("./read-file.ts"),
   idle: () => import("./idle.ts"),
   refresh: () => import("./refresh.ts"),
   "test-suite": () => import("./test-suite.ts"),
