@@ -37,3 +37,9 @@ export function originAt(host: string, label: Label, base: URL): string | undefi
   if (isUnder(base.hostname) && base.hostname !== "localhost") return originOf(label, base);
   return isUnder("localhost") ? url?.origin : undefined;
 }
+
+/** A name under localhost leads to the server only where the client finds it on that same port. */
+export function isOutOfReach(preview: URL, server: URL): boolean {
+  const isHere = ["localhost", "127.0.0.1", "[::1]", "0.0.0.0", "[::]"].includes(server.hostname);
+  return preview.hostname.endsWith(".localhost") && !(isHere && server.port === preview.port);
+}

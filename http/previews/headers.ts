@@ -44,7 +44,9 @@ export function isOwnRequest(
   const site = headers["sec-fetch-site"];
   if (site === undefined) return (headers.origin ?? origin) === origin;
   if (site === "same-origin" || site === "none") return true;
-  return method === "GET" && headers["sec-fetch-dest"] === "document";
+  // A visit that the preview's service worker passes on has no destination.
+  const isVisit = /^navigate (document|empty)$/.test(`${headers["sec-fetch-mode"]} ${headers["sec-fetch-dest"]}`);
+  return method === "GET" && isVisit;
 }
 
 /** A request as if a browser in the workspace had made it, without anything of Berth's. */

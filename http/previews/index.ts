@@ -87,6 +87,7 @@ export class Previews {
 
     const connection = await this.#ports.connect(label);
     if (request.socket.destroyed) return void connection.destroy();
+    response.once("close", () => connection.destroy());
     const ends = { origin, port: label.port };
     await relay(request, response, {
       send: (headers) =>
@@ -98,7 +99,6 @@ export class Previews {
         }),
       answerHeaders: (headers) => headersForBrowser(headers, ends),
     }).catch((error: Error) => {
-      connection.destroy();
       const message = `The server on port ${label.port} gave no HTTP answer (${error.message}).`;
       throw new BerthError("preview-failed", `${message} Look at its output.`);
     });

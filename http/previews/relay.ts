@@ -78,7 +78,7 @@ export function acceptWebSockets(
     const { upgrade, ...headers } = request.headers;
     if (upgrade?.toLowerCase() !== "websocket" || !wants(request)) {
       // Clients that offer HTTP/2 this way, as Java's does, expect an ordinary answer.
-      socket.unshift(headOf(`${request.method} ${request.url} HTTP/1.1`, headers));
+      socket.unshift(headOf(`${request.method} ${request.url} HTTP/${request.httpVersion}`, headers));
       return void server.emit("connection", socket);
     }
     open.add(socket.once("close", () => open.delete(socket)));

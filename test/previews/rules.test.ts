@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { labelIn, originAt } from "#berth/http/previews/address";
+import { isOutOfReach, labelIn, originAt } from "#berth/http/previews/address";
 import { cookieName, headersForBrowser, isOwnRequest } from "#berth/http/previews/headers";
 import { Passes } from "#berth/http/previews/passes";
 
@@ -27,12 +27,18 @@ test.each([
   expect(originAt(host, labelIn(host), new URL("https://preview.test"))).toBe(expected);
 });
 
+const fetched = (site, mode, dest) => ({
+  "sec-fetch-site": site,
+  "sec-fetch-mode": mode,
+  "sec-fetch-dest": dest,
+});
+
 test.each([
   ["POST", { "sec-fetch-site": "same-origin", origin: "null" }, true],
-  ["GET", { "sec-fetch-site": "cross-site", "sec-fetch-dest": "document" }, true],
-  ["POST", { "sec-fetch-site": "same-site", "sec-fetch-dest": "document" }, false],
-  ["GET", { "sec-fetch-site": "same-site", "sec-fetch-dest": "script" }, false],
-  ["GET", { "sec-fetch-site": "same-site", "sec-fetch-dest": "iframe" }, false],
+  ["GET", fetched("cross-site", "navigate", "document"), true],
+  ["POST", fetched("same-site", "navigate", "document"), false],
+  ["GET", fetched("same-site", "no-cors", "empty"), false],
+  ["GET", fetched("same-site", "navigate", "iframe"), false],
   ["GET", { origin: "null" }, false],
 ])("a cookie vouches for %s with %j: %s", (method, headers, expected) => {
   expect(isOwnRequest(method, headers, origin)).toBe(expected);
@@ -50,4 +56,13 @@ test("an answer reaches nothing beyond its own origin", () => {
     location: "http://localhost:3001/",
   });
   expect(cookieName(origin)).toMatch(/^__Host-/);
+});
+
+test.each([
+  [`http://${name}.localhost:7420`, "http://127.0.0.1:7420", false],
+  [`http://${name}.localhost:7420`, "http://localhost:9000", true],
+  [`http://${name}.localhost:7420`, "http://berth.test:7420", true],
+  [origin, "https://berth.test", false],
+])("%s needs forwarding for a client of %s: %s", (preview, server, expected) => {
+  expect(isOutOfReach(new URL(preview), new URL(server))).toBe(expected);
 });

@@ -138,9 +138,9 @@ test("a port that is closed, leads out, or speaks no HTTP gives a reason", async
   await expect(get(`${app.url}/cut`)).rejects.toThrow("aborted");
 });
 
-test("Chromium shows Vite's page through a remote `berth port`, and hot reload works", async () => {
+test("Chromium shows Vite's page through `berth port --listen`, and hot reload works", async () => {
   const env = { ...berth.env, BERTH_URL: berth.url, BERTH_TOKEN: tokens.operator };
-  const args = [bin, "port", resource, "5173", "--thread", thread.threadKey];
+  const args = [bin, "port", resource, "5173", "--thread", thread.threadKey, "--listen", "0"];
   const forwarder = spawn("node", args, { env, stdio: ["ignore", "pipe", "ignore"] });
   onTestFinished(() => void forwarder.kill());
   const link = String(await once(forwarder.stdout, "data")).trim();

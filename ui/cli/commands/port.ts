@@ -1,6 +1,7 @@
 import { Argument, type Command, Option } from "commander";
 import { operations } from "../../../http/contract/operations.ts";
-import { connect, remoteUrl } from "../connect.ts";
+import { isOutOfReach } from "../../../http/previews/address.ts";
+import { connect } from "../connect.ts";
 import { checked, inputOption, usageError } from "../fields.ts";
 import { note, report } from "../terminal/output.ts";
 import { repoArgument, subcommand } from "./subcommand.ts";
@@ -35,14 +36,13 @@ function portIn(text: string, place: string): number {
 async function openPort(repo: string, port: number, flags: PortFlags): Promise<void> {
   const { client, thread } = await openThread(repo, flags);
   const granted = await client.preview({ ...thread, port, path: flags.path });
-  const { hostname } = new URL(granted.url);
-  // Only on the server's own machine does a name under localhost lead to it.
-  const isOutOfReach = hostname.endsWith(".localhost") && remoteUrl(flags) !== undefined;
-  const listen = flags.listen ?? (isOutOfReach ? 0 : undefined);
+  const server = new URL((await connect(flags)).url);
+  const origin = new URL(granted.url);
+  const listen = flags.listen ?? (isOutOfReach(origin, server) ? 0 : undefined);
   let { url } = granted;
   if (listen !== undefined) {
     const { forwardPreview } = await import("../../../http/previews/forwarder.ts");
-    url = await forwardPreview(new URL((await connect(flags)).url), hostname, listen);
+    url = await forwardPreview(server, origin.hostname, listen);
   }
   const link = granted.link.replace(granted.url, url);
   report(flags, { ...granted, url, link }, link);
