@@ -50,7 +50,12 @@ async function pass(knock: Knock, providers: readonly OpenProvider[]): Promise<v
   const { provider, url } = route;
   const outgoing = await knock.callOut(url, {
     method,
-    headers: { ...only(requestHeaders, request.headers), ...provider.login(provider.key) },
+    headers: {
+      ...only(requestHeaders, request.headers),
+      ...provider.login(provider.key),
+      // When a kept connection breaks, Deno sends the request again, without its body.
+      connection: "close",
+    },
   });
   // The provider stops generating, and billing, when its caller has gone.
   response.once("close", () => response.writableFinished || outgoing.destroy());

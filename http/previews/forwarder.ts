@@ -4,7 +4,7 @@ import * as https from "node:https";
 import type { AddressInfo } from "node:net";
 import { BerthError } from "../../actors/error.ts";
 import { relayHeader } from "./address.ts";
-import { acceptWebSockets, refuse, relay } from "./relay.ts";
+import { createRelayServer, refuse, relay } from "./relay.ts";
 
 /**
  * Brings one preview of a remote server to this machine, and answers its origin here. It holds no
@@ -13,8 +13,7 @@ import { acceptWebSockets, refuse, relay } from "./relay.ts";
 export async function forwardPreview(berth: URL, hostname: string, port: number): Promise<string> {
   const { request: send } = berth.protocol === "https:" ? https : http;
   const ownName = `${hostname.split(".")[0]}.localhost`;
-  const server = http.createServer({ requestTimeout: 0 }, serve);
-  acceptWebSockets(server, () => true, serve);
+  const { server } = createRelayServer({ requestTimeout: 0 }, () => true, serve);
   await once(server.listen(port, "127.0.0.1"), "listening").catch(({ code }) => {
     const message = `Could not listen on port ${port} (${code}). Choose another with --listen.`;
     throw new BerthError("cannot-listen", message);

@@ -45,7 +45,9 @@ export function isOwnRequest(
   if (site === undefined) return (headers.origin ?? origin) === origin;
   if (site === "same-origin" || site === "none") return true;
   // A visit that the preview's service worker passes on has no destination.
-  const isVisit = /^navigate (document|empty)$/.test(`${headers["sec-fetch-mode"]} ${headers["sec-fetch-dest"]}`);
+  const isVisit = /^navigate (document|empty)$/.test(
+    `${headers["sec-fetch-mode"]} ${headers["sec-fetch-dest"]}`,
+  );
   return method === "GET" && isVisit;
 }
 

@@ -1,8 +1,10 @@
 import {
   type ClientRequest,
+  createServer,
   type IncomingHttpHeaders,
-  type IncomingMessage,
+  IncomingMessage,
   type Server,
+  type ServerOptions,
   ServerResponse,
 } from "node:http";
 import type { Socket } from "node:net";
@@ -64,23 +66,28 @@ export function refuse(response: ServerResponse, status: number, { code, message
 }
 
 /**
- * Hands the WebSocket requests that it wants to `serve`, like any other request. Answers a function
- * that ends them, which `closeAllConnections` does not.
+ * An HTTP server that hands `serve` the WebSocket requests that it `wants`, like any other request.
+ * `endWebSockets` ends them, which `closeAllConnections` does not.
  */
-export function acceptWebSockets(
-  server: Server,
+export function createRelayServer(
+  options: ServerOptions,
   wants: (request: IncomingMessage) => boolean,
   serve: (request: IncomingMessage, response: ServerResponse) => void,
-): () => void {
+): { server: Server; endWebSockets(): void } {
+  /** Any other offer, such as Java's of HTTP/2, stays a request. Node 20 has no option for that. */
+  class Request extends IncomingMessage {
+    declare offersUpgrade: boolean;
+    get upgrade(): boolean {
+      return this.offersUpgrade && /^websocket$/i.test(this.headers.upgrade ?? "") && wants(this);
+    }
+    set upgrade(isOffered: boolean) {
+      this.offersUpgrade = isOffered;
+    }
+  }
   const open = new Set<Socket>();
+  const server = createServer({ ...options, IncomingMessage: Request }, serve);
   server.on("upgrade", (request: IncomingMessage, socket: Socket, head: Buffer) => {
     socket.on("error", () => {}).unshift(head);
-    const { upgrade, ...headers } = request.headers;
-    if (upgrade?.toLowerCase() !== "websocket" || !wants(request)) {
-      // Clients that offer HTTP/2 this way, as Java's does, expect an ordinary answer.
-      socket.unshift(headOf(`${request.method} ${request.url} HTTP/${request.httpVersion}`, headers));
-      return void server.emit("connection", socket);
-    }
     open.add(socket.once("close", () => open.delete(socket)));
     socket.once("end", () => socket.destroySoon());
     const response = new ServerResponse(request);
@@ -89,24 +96,25 @@ export function acceptWebSockets(
     upgrades.add(response.once("finish", () => socket.destroySoon()));
     serve(request, response);
   });
-  return () => {
+  function endWebSockets(): void {
     for (const socket of open) socket.destroy();
-  };
+  }
+  return { server, endWebSockets };
 }
 
 function splice(client: Socket, server: Duplex, headers: IncomingHttpHeaders): void {
   if (client.destroyed) return void server.destroy();
-  client.write(headOf("HTTP/1.1 101 Switching Protocols", headers));
+  client.write(consent(headers));
   client.once("close", () => server.destroy());
   server.once("close", () => client.destroySoon());
   client.pipe(server).pipe(client);
 }
 
-function headOf(firstLine: string, headers: IncomingHttpHeaders): Buffer {
+function consent(headers: IncomingHttpHeaders): Buffer {
   const lines = Object.entries(headers).flatMap(([name, values = []]) =>
     [values].flat().map((value) => `${name}: ${value}`),
   );
-  return Buffer.from([firstLine, ...lines, "", ""].join("\r\n"), "latin1");
+  return Buffer.from(["HTTP/1.1 101 Switching Protocols", ...lines, "", ""].join("\r\n"), "latin1");
 }
 
 function endToEnd(headers: IncomingHttpHeaders): IncomingHttpHeaders {

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { createServer, type RequestListener, type Server } from "node:http";
+import type { IncomingMessage, RequestListener, Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { setFlagsFromString } from "node:v8";
 import { getRequestListener } from "@hono/node-server";
@@ -11,7 +11,7 @@ import { openServices } from "../../workers/services.ts";
 import type { Settings } from "../contract/settings.ts";
 import { type Doors, openDoors } from "../doors/index.ts";
 import { isForPreview, Previews } from "../previews/index.ts";
-import { acceptWebSockets } from "../previews/relay.ts";
+import { createRelayServer } from "../previews/relay.ts";
 import { createApp } from "./app.ts";
 import { bodyOf } from "./errors.ts";
 
@@ -41,8 +41,12 @@ export async function startServer(settings: Settings, log: Logger): Promise<Runn
   const api = getRequestListener((request, env) => answer(request, env));
   const serve: RequestListener = (request, response) =>
     previews && isForPreview(request) ? previews.serve(request, response) : api(request, response);
-  const server = createServer({ keepAliveTimeout, requestTimeout }, serve);
-  const endWebSockets = acceptWebSockets(server, (ask) => !!previews && isForPreview(ask), serve);
+  const wants = (request: IncomingMessage): boolean => !!previews && isForPreview(request);
+  const { server, endWebSockets } = createRelayServer(
+    { keepAliveTimeout, requestTimeout },
+    wants,
+    serve,
+  );
   // The port comes first: nothing has been started yet if it is taken.
   const url = await listen(server, settings);
   // An adopted sandbox may knock before the doors are open, and then waits.

@@ -115,6 +115,12 @@ test.each([
   expect(await listed()).toEqual(before);
 });
 
+test("an install that was refused a host says how to onboard with it", async () => {
+  const install = "curl -s https://denied.test/";
+  const { stderr } = await repo(["onboard", makeRepository().path, "--install", install]);
+  expect(stderr).toContain("onboard again with --allow-host denied.test\n");
+});
+
 test("a path that does not exist is refused", async () => {
   const result = await repo(["onboard", "./missing"], scratch());
   expect(result).toMatchObject(refusal(1, /repository-not-found: .*\/missing /));

@@ -44,11 +44,18 @@ async function onboardRepository(text: string, flags: OnboardFlags): Promise<voi
   if (state === "down") {
     throw new BerthError(
       "onboarding-failed",
-      `${resource} could not be onboarded. ${await clearAway(client, resource)}\n${reason}`,
+      `${resource} could not be onboarded. ${await clearAway(client, resource)}\n${reason}${adviceOnHosts(reason)}`,
       { details: { resource, reason } },
     );
   }
   await reportServed(client, resource, flags, startMs);
+}
+
+/** The command that a refusal names needs a repository that is onboarded. */
+function adviceOnHosts(reason?: string | null): string {
+  const refusals = reason?.matchAll(/berth repo allow \S+ (\w[\w.:-]*|'\[[\w:.]+\][:\d]*')/g) ?? [];
+  const flags = new Set([...refusals].map(([, host]) => `--allow-host ${host}`));
+  return flags.size > 0 ? `\nTo allow that now, onboard again with ${[...flags].join(" ")}` : "";
 }
 
 /** A repository that was down and is onboarded again may still have threads, which must stay. */
