@@ -1,5 +1,6 @@
 import { BerthError } from "../actors/error.ts";
 import { readBytes, readDocument, readEvents } from "./client/replies.ts";
+import { sendUnlessSilent } from "./client/silence.ts";
 import { type Server, send } from "./client/transport.ts";
 import type { Operation } from "./contract/operation.ts";
 import {
@@ -24,6 +25,8 @@ export interface ClientOptions {
 export interface CallOptions {
   /** Aborting stops the wait, and throws the signal's reason. The server's work goes on. */
   signal?: AbortSignal;
+  /** The connection counts as lost after this long without a byte. Heartbeats are 15 s apart. */
+  silenceMs?: number;
 }
 
 /** One method per operation. The input may be left out where it has no required field. */
@@ -61,8 +64,10 @@ export function createClient({ url, token }: ClientOptions): Client {
   const server: Server = { url: checkedUrl(url), token: checkedToken(token) };
   const methods = Object.entries<Operation>(operations).map(([name, operation]) => [
     name,
-    (input: object = {}, { signal }: CallOptions = {}) => {
-      const request = () => send(server, operation, input, signal);
+    (input: object = {}, { signal, silenceMs }: CallOptions = {}) => {
+      const sendWith = (ending?: AbortSignal) => send(server, operation, input, ending);
+      const request = () =>
+        silenceMs ? sendUnlessSilent(sendWith, silenceMs, signal) : sendWith(signal);
       if (operation.reply === "bytes") return readBytes(request, operation);
       return operation.reply === "stream"
         ? readEvents(request, lastEvents[name as StreamName])

@@ -8,8 +8,8 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { BerthError } from "../actors/error.ts";
-import { type Client, createClient, type Output } from "../http/client.ts";
 import { maxExecTimeoutMs } from "../http/contract/limits.ts";
+import { Berth, type ExecResult, type Output } from "../http/sdk/index.ts";
 import { exitCodeFor, note } from "../ui/cli/terminal/output.ts";
 import { elapsedSince, whileWaiting } from "../ui/cli/terminal/progress.ts";
 import { table } from "../ui/cli/terminal/table.ts";
@@ -52,10 +52,10 @@ async function demonstrate(onboardArguments: string[]): Promise<void> {
   const command = status.commands.test || "git log -1 --oneline";
   if (!status.commands.test) console.log("It has no test command. Name one with --test.");
   console.log(`Running \`${command}\` in ${threadCount} threads at once, each in its own sandbox`);
-  const client = createClient({ url, token });
+  const server = new Berth({ url, token });
   const threadsMs = performance.now();
   const running = Array.from({ length: threadCount }, (_, index) =>
-    runThread(client, status, `demo:${index + 1}`, command),
+    runThread(server, status.resource, `demo:${index + 1}`, command),
   );
   const runs = await whileWaiting("test", Promise.all(running));
 
@@ -71,16 +71,16 @@ async function demonstrate(onboardArguments: string[]): Promise<void> {
 }
 
 async function runThread(
-  client: Client,
-  { resource, snapshot }: Output<"status">,
+  server: Berth,
+  resource: string,
   threadKey: string,
   command: string,
-): Promise<Output<"exec"> & { threadKey: string; attach: string; command: string }> {
+): Promise<ExecResult & { threadKey: string; attach: string; command: string }> {
+  const { signal } = interruption;
   const attachMs = performance.now();
-  await client.attach({ resource, threadKey, refHint: snapshot?.ref }, interruption);
+  const workspace = await server.attach(resource, { thread: threadKey, signal });
   const commandMs = performance.now();
-  const input = { resource, threadKey, command, timeoutMs: maxExecTimeoutMs };
-  const result = await client.exec(input, interruption);
+  const result = await workspace.exec(command, { timeoutMs: maxExecTimeoutMs, signal });
   const attach = `${Math.round(commandMs - attachMs)} ms`;
   return { ...result, threadKey, attach, command: elapsedSince(commandMs) };
 }

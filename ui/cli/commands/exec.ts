@@ -1,17 +1,17 @@
 import { Argument, type Command, Option } from "commander";
-import type { Client } from "../../../http/client.ts";
 import { execTimeoutMs } from "../../../http/contract/limits.ts";
 import { operations } from "../../../http/contract/operations.ts";
-import { type Outcome, showEvents } from "../terminal/command-output.ts";
+import { execute } from "../../../http/sdk/commands/execute.ts";
+import { type CommandEvent, collect, type Exit } from "../../../http/sdk/commands/output.ts";
+import { showEvents } from "../terminal/command-output.ts";
 import { note, report } from "../terminal/output.ts";
 import { duration, durationOption } from "./duration.ts";
-import { beside, forwardInput } from "./forward-input.ts";
 import { killingOnInterrupt } from "./interrupt.ts";
-import { type Launch, type LaunchFlags, launchOptions, prepareLaunch } from "./launch.ts";
+import { type LaunchFlags, launchOptions, prepareLaunch } from "./launch.ts";
 import { addProcessCommands } from "./processes.ts";
 import { addShellCommand } from "./shell.ts";
 import { repoArgument, subcommand } from "./subcommand.ts";
-import { attachingIfNeeded } from "./thread-call.ts";
+import { linkTo } from "./thread-call.ts";
 
 type ExecFlags = LaunchFlags & { stdin?: boolean };
 
@@ -34,20 +34,19 @@ export function addExecCommand(program: Command): void {
   ])
     .usage("<repo> --thread <name> [options] -- <command...>")
     .addHelpText("after", notes)
-    .action(execute);
+    .action(run);
   addShellCommand(program);
   addProcessCommands(program);
 }
 
-async function execute(repo: string, words: string[], flags: ExecFlags): Promise<void> {
+async function run(repo: string, words: string[], flags: ExecFlags): Promise<void> {
   const { client, thread, launch } = await prepareLaunch(repo, words, flags);
-  const run = flags.json ? runWhole : runStreaming;
-  const { exitCode, timedOut } = await attachingIfNeeded(client, thread, () =>
-    killingOnInterrupt(
-      () => run(client, { ...launch, stdin: flags.stdin }),
-      () => client.kill({ ...thread, execId: launch.execId }),
-    ),
-  );
+  const stdin = flags.stdin ? process.stdin : undefined;
+  const events = execute(linkTo(client, thread), { ...launch, stdin });
+  const { exitCode, timedOut } = await killingOnInterrupt(
+    () => (flags.json ? reportWhole(events) : (showEvents(events) as Promise<Exit>)),
+    () => client.kill({ ...thread, execId: launch.execId }),
+  ).finally(() => stdin?.destroy());
   if (timedOut) {
     const limit = duration(flags.timeout ?? execTimeoutMs);
     note(`berth: The command was killed at its time limit of ${limit}. Change it with --timeout.`);
@@ -55,26 +54,8 @@ async function execute(repo: string, words: string[], flags: ExecFlags): Promise
   process.exitCode = exitCode;
 }
 
-/** A second call joins the command, since only a stream tells when it can take input. */
-async function runWhole(client: Client, launch: Launch): Promise<Outcome> {
-  if (launch.stdin) for await (const _ of client.execStream(launch)) break;
-  const answer = await withInput(client, launch, client.exec(launch));
+async function reportWhole(events: AsyncIterable<CommandEvent>): Promise<Exit> {
+  const answer = await collect(events);
   report({ json: true }, answer, "");
-  return answer;
-}
-
-async function runStreaming(client: Client, launch: Launch): Promise<Outcome> {
-  const events = client.execStream(launch)[Symbol.asyncIterator]();
-  await events.next();
-  const shown = showEvents({ [Symbol.asyncIterator]: () => events });
-  // The client ends no stream without its last event.
-  return (await withInput(client, launch, shown)) as Outcome;
-}
-
-/** For a command that has started. */
-function withInput<Result>(client: Client, launch: Launch, end: Promise<Result>): Promise<Result> {
-  const { resource, threadKey, execId, stdin } = launch;
-  if (!stdin) return end;
-  const forwarding = forwardInput(client, { resource, threadKey, execId }, process.stdin);
-  return beside(end, forwarding).finally(() => process.stdin.destroy());
+  return answer as Exit;
 }

@@ -2,6 +2,8 @@ import { Argument, type Command, Option } from "commander";
 import { BerthError } from "../../../actors/error.ts";
 import type { Input, Output } from "../../../http/client.ts";
 import { operations } from "../../../http/contract/operations.ts";
+import { Command as Running } from "../../../http/sdk/commands/command.ts";
+import { start } from "../../../http/sdk/commands/start.ts";
 import { checked, usageError } from "../fields.ts";
 import { showEvents } from "../terminal/command-output.ts";
 import { note, report } from "../terminal/output.ts";
@@ -9,7 +11,7 @@ import { table } from "../terminal/table.ts";
 import { durationOption } from "./duration.ts";
 import { type LaunchFlags, launchOptions, prepareLaunch } from "./launch.ts";
 import { repoArgument, subcommand } from "./subcommand.ts";
-import { attachingIfNeeded, openThread, type ThreadFlags, threadOption } from "./thread-call.ts";
+import { linkTo, openThread, patient, type ThreadFlags, threadOption } from "./thread-call.ts";
 
 type Process = Output<"processes">["processes"][number];
 type KillFlags = ThreadFlags & Pick<Input<"kill">, "signal"> & { all?: boolean };
@@ -17,12 +19,12 @@ type KillFlags = ThreadFlags & Pick<Input<"kill">, "signal"> & { all?: boolean }
 const idHelp = "The command, as `berth spawn` and `berth ps` name it";
 
 export function addProcessCommands(program: Command): void {
-  const { start, processes, kill, hardStop } = operations;
+  const { processes, kill, hardStop } = operations;
   subcommand(program, "spawn", "Start a command in the background, and print its id", [
     repoArgument(),
     new Argument("<command...>", "A program and its arguments, or one line of bash"),
     ...launchOptions(),
-    durationOption(start.input.shape.timeoutMs),
+    durationOption(operations.start.input.shape.timeoutMs),
   ])
     .usage("<repo> --thread <name> [options] -- <command...>")
     .action(spawn);
@@ -46,8 +48,8 @@ export function addProcessCommands(program: Command): void {
 
 async function spawn(repo: string, words: string[], flags: LaunchFlags): Promise<void> {
   const { client, thread, launch } = await prepareLaunch(repo, words, flags);
-  const answer = await attachingIfNeeded(client, thread, () => client.start(launch));
-  report(flags, answer, answer.execId);
+  const { id } = await start(linkTo(client, thread), launch);
+  report(flags, { execId: id }, id);
 }
 
 async function list(repo: string, flags: ThreadFlags): Promise<void> {
@@ -78,9 +80,14 @@ async function printLogs(
   const { client, thread } = await openThread(repo, flags);
   // A reader that has left, such as `head`, wants no more.
   process.stdout.once("error", () => process.exit());
-  const events = client.logs({ ...thread, execId, follow: flags.follow });
+  const events = new Running(patient(client), thread, execId).events({
+    follow: flags.follow ?? false,
+  });
   if (flags.json) {
-    for await (const event of events) report(flags, event, "");
+    for await (const event of events) {
+      const data = "data" in event ? Buffer.from(event.data).toString("base64") : undefined;
+      report(flags, { ...event, data }, "");
+    }
     return;
   }
   const outcome = await showEvents(events);

@@ -1,24 +1,24 @@
 import { Argument, type Command, Option } from "commander";
-import type { Client, Input } from "../../../http/client.ts";
+import { Command as Running } from "../../../http/sdk/commands/command.ts";
+import type { Offsets } from "../../../http/sdk/commands/output.ts";
+import { start } from "../../../http/sdk/commands/start.ts";
 import { usageError } from "../fields.ts";
 import { showEvents } from "../terminal/command-output.ts";
 import { enterRawMode, keystrokes, terminalSize } from "../terminal/keyboard.ts";
 import { note } from "../terminal/output.ts";
-import { beside, type CommandCall, forwardInput } from "./forward-input.ts";
 import { killingOnInterrupt } from "./interrupt.ts";
 import { type LaunchFlags, launchOptions, prepareLaunch } from "./launch.ts";
 import { notRunning } from "./processes.ts";
 import { repoArgument, subcommand } from "./subcommand.ts";
-import { attachingIfNeeded, openThread } from "./thread-call.ts";
+import { linkTo, openThread, patient, type Thread } from "./thread-call.ts";
 
 type ShellFlags = LaunchFlags & { join?: string };
 
-/** A terminal in a workspace, and where to go on with its two directions. */
+/** A terminal in a workspace, and where to go on with its screen. */
 interface Session {
-  client: Client;
-  call: CommandCall;
-  from?: Input<"logs">["from"];
-  stdinOffset?: number;
+  thread: Thread;
+  terminal: Running;
+  from?: Offsets;
 }
 
 /** Enough of what went before to fill the screen of whoever joins. */
@@ -46,15 +46,15 @@ export function addShellCommand(program: Command): void {
 async function shell(repo: string, words: string[], flags: ShellFlags): Promise<void> {
   if (flags.join && words.length > 0) throw usageError("Give either a command or --join.");
   const session = await (flags.join ? join(repo, flags.join, flags) : open(repo, words, flags));
-  const { client, call } = session;
-  const wayBack = `berth shell ${call.resource} --thread ${call.threadKey} --join ${call.execId}`;
+  const { thread, terminal } = session;
+  const wayBack = `berth shell ${thread.resource} --thread ${thread.threadKey} --join ${terminal.id}`;
   const leaveRawMode = enterRawMode();
   const listening = new AbortController();
   let exitCode: number | undefined;
   try {
     ({ exitCode } = await killingOnInterrupt(
       () => converse(session, listening.signal),
-      () => client.kill({ ...call, signal: "SIGHUP" }),
+      () => terminal.kill("SIGHUP", { waitMs: 0 }),
     ));
     process.exitCode = exitCode;
   } finally {
@@ -69,8 +69,7 @@ async function open(repo: string, words: string[], flags: ShellFlags): Promise<S
   const command = words.length > 0 ? words : ["bash"];
   const { client, thread, launch } = await prepareLaunch(repo, command, flags);
   const input = { ...launch, terminal: terminalSize() };
-  const { execId } = await attachingIfNeeded(client, thread, () => client.start(input));
-  return { client, call: { ...thread, execId } };
+  return { thread, terminal: await start(linkTo(client, thread), input) };
 }
 
 async function join(repo: string, execId: string, flags: ShellFlags): Promise<Session> {
@@ -78,24 +77,23 @@ async function join(repo: string, execId: string, flags: ShellFlags): Promise<Se
   const found = (await client.processes(thread)).processes.find((one) => one.execId === execId);
   if (found?.state !== "running") throw notRunning(execId);
   if (!found.terminal) throw usageError(`${execId} has no terminal. See it with \`berth logs\`.`);
-  const call = { ...thread, execId };
-  await client.resize({ ...call, ...terminalSize() });
+  const terminal = new Running(patient(client), thread, execId, found.stdinOffset);
+  await terminal.resize(terminalSize());
   const from = { stdout: Math.max(found.written.stdout - replayedBytes, 0) };
-  return { client, call, from, stdinOffset: found.stdinOffset };
+  return { thread, terminal, from };
 }
 
 /** Answers no exit code if the user left the shell running. */
 function converse(session: Session, signal: AbortSignal): Promise<{ exitCode?: number }> {
-  const { client, call, from, stdinOffset } = session;
+  const { terminal, from } = session;
   // One at a time, so that the last size is the one that stays.
   let resizing: Promise<unknown> = Promise.resolve();
   process.stdout.on("resize", () => {
-    resizing = resizing.then(() => client.resize({ ...call, ...terminalSize() })).catch(() => {});
+    resizing = resizing.then(() => terminal.resize(terminalSize(), { signal })).catch(() => {});
   });
   return new Promise((resolve, reject) => {
     const keys = keystrokes(() => resolve({}));
-    const screen = showEvents(client.logs({ ...call, from, follow: true }, { signal }));
-    const typing = forwardInput(client, call, keys, { offset: stdinOffset, signal });
-    beside(screen, typing).then((outcome) => resolve(outcome ?? {}), reject);
+    showEvents(terminal.events({ from, signal })).then((exit) => resolve(exit ?? {}), reject);
+    terminal.feed(keys, { signal }).catch(reject);
   });
 }

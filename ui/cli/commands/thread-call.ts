@@ -1,8 +1,11 @@
 import { Option } from "commander";
-import { BerthError, toFailure } from "../../../actors/error.ts";
+import { toFailure } from "../../../actors/error.ts";
 import type { Client, Input, Output } from "../../../http/client.ts";
 import { threadKey } from "../../../http/contract/fields.ts";
 import { operations } from "../../../http/contract/operations.ts";
+import { attach as attachPatiently } from "../../../http/sdk/attach.ts";
+import { Connection } from "../../../http/sdk/connection.ts";
+import { ThreadLink } from "../../../http/sdk/thread-link.ts";
 import { connect } from "../connect.ts";
 import { checked, inputOption, usageError } from "../fields.ts";
 import { findRepository } from "../repository/find.ts";
@@ -46,21 +49,25 @@ export async function openThread(
   return { client, thread: { resource, threadKey: flags.thread } };
 }
 
-/** Attaches, at the repository's default branch if the thread has no ref yet. */
+/** Waits out a server that is busy or restarting, and says so. */
+export function patient(client: Client): Connection {
+  return new Connection(client, { onNotice: ({ message }) => note(message) });
+}
+
+/** Attaches, at the repository's default branch if the thread has no ref yet, and cold if need be. */
 export async function attach(client: Client, input: Input<"attach">): Promise<Output<"attach">> {
-  const attaching = client.attach(input).catch((error: unknown) => {
-    const refHint = needs(error, "ref") && error.details?.defaultRef;
-    if (typeof refHint !== "string") throw error;
-    return client.attach({ ...input, refHint, refByDefault: true });
-  });
+  const attaching = attachPatiently(patient(client), input, {});
   const answer = await whileWaiting("attach", attaching).catch((error: unknown) => {
     noteSalvage(input, toFailure(error).details?.salvaged as string | undefined);
     throw error;
   });
   if (answer.notice) note(answer.notice);
   noteSalvage(input, answer.salvaged);
-  if (answer.installError)
-    note(`The work is back, but without its dependencies. ${answer.installError}`);
+  if (answer.cold) note(`This is a cold workspace, made without the resident. ${answer.cold}`);
+  if (answer.installError) {
+    const what = input.restore ? "The work is back" : "The checkout is there";
+    note(`${what}, but without its dependencies. ${answer.installError}`);
+  }
   if (answer.advanceError) note(`The workspace stays at ${answer.sha}. ${answer.advanceError}`);
   if (!answer.built) await noteStaleBuild(client, input.resource);
   return answer;
@@ -72,33 +79,19 @@ async function noteStaleBuild(client: Client, resource: string): Promise<void> {
 }
 
 /**
- * Makes the call, attaching only if it must: an attach could move a workspace that is in use. Work
- * that a sweep salvaged is restored first, since the call was meant for that work.
+ * Its calls attach only if they must: an attach could move a workspace that is in use. Work that a
+ * sweep salvaged is restored first, since the call was meant for that work.
  */
-export async function attachingIfNeeded<Result>(
+export function linkTo(client: Client, thread: Thread): ThreadLink {
+  return new ThreadLink(patient(client), thread, {}, (input) => attach(client, input));
+}
+
+export function attachingIfNeeded<Result>(
   client: Client,
   thread: Thread,
   call: () => Promise<Result>,
 ): Promise<Result> {
-  try {
-    return await call();
-  } catch (error) {
-    if (!needs(error, "attach")) throw error;
-    const restore = error.details?.salvaged as string | undefined;
-    if (!restore || !(await restored(client, thread, restore))) await attach(client, thread);
-    return call();
-  }
-}
-
-async function restored(client: Client, thread: Thread, restore: string): Promise<boolean> {
-  try {
-    await attach(client, { ...thread, restore });
-    note(`The workspace of ${thread.threadKey} had been removed. Its work is restored.`);
-    return true;
-  } catch (error) {
-    if (toFailure(error).code === "unknown-salvage") return false;
-    throw error;
-  }
+  return linkTo(client, thread).call("never", call);
 }
 
 export function noteSalvage(thread: Thread, salvaged: string | undefined, how = "Restore"): void {
@@ -107,8 +100,4 @@ export function noteSalvage(thread: Thread, salvaged: string | undefined, how = 
     `The work in ${thread.threadKey} was salvaged. ${how} it with:\n` +
       `  berth thread attach ${thread.resource} --thread ${thread.threadKey} --restore ${salvaged}`,
   );
-}
-
-function needs(error: unknown, what: "ref" | "attach"): error is BerthError {
-  return error instanceof BerthError && error.details?.needs === what;
 }
