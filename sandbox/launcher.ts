@@ -1,4 +1,4 @@
-import { guestPaths, sandboxUserId } from "./guest/layout.ts";
+import { guestPaths, pipeCapacityBytes, sandboxUserId } from "./guest/layout.ts";
 import { residentShellPath } from "./shell-scripts.ts";
 import { syscalls as sys, syscallFilter } from "./syscalls.ts";
 
@@ -114,6 +114,7 @@ sub start_shell {
     chown $user, $user, $path;
     open(my $reader, "+<", $path) or die "$path: $!";    # or the next open would block
     open($stream, ">", $path) or die "$path: $!";
+    fcntl($stream, 1031, ${pipeCapacityBytes});    # F_SETPIPE_SZ
   }
   open(my $script, "+>", "${guestPaths.shells}/$pid.script") or die "script: $!";
   chown $user, $user, $script;

@@ -7,7 +7,6 @@ export const syscalls = {
   close: pick(3, 57),
   dup3: pick(292, 24),
   fallocate: pick(285, 47),
-  getsid: pick(124, 156),
   kill: pick(62, 129),
   lgetxattr: pick(192, 9),
   mknodat: pick(259, 33),

@@ -14,7 +14,8 @@ use strict;
 my ($rows, $columns, @program) = @ARGV;
 delete $ENV{PERL_BADLANG};
 $0 = "berth-terminal";
-my ($TIOCSCTTY, $TIOCSWINSZ, $TIOCGPTN, $TIOCSPTLCK) = (0x540e, 0x5414, 0x80045430, 0x40045431);
+my ($TCGETS, $TCFLSH, $TIOCSCTTY, $TIOCGPGRP, $TIOCSPGRP) = (0x5401, 0x540b, 0x540e .. 0x5410);
+my ($TIOCSWINSZ, $TIOCGPTN, $TIOCSPTLCK) = (0x5414, 0x80045430, 0x40045431);
 my ($O_RDWR_NOCTTY, $O_NONBLOCK) = (0402, 04000);
 
 sysopen(my $master, "/dev/ptmx", $O_RDWR_NOCTTY | $O_NONBLOCK) or die "/dev/ptmx: $!";
@@ -24,18 +25,21 @@ my $path = "/dev/pts/" . unpack "I", $number;
 sysopen(my $replica, $path, $O_RDWR_NOCTTY) or die "$path: $!";
 ioctl($master, $TIOCSWINSZ, my $size = pack "S4", $rows, $columns);
 
-my $sigchld = pack "Q", 1 << 16;
-syscall(${sys.sigprocmask}, 0, $sigchld, 0, 8);    # SIG_BLOCK
+# Only a member of the session may ask which job is in the foreground.
+syscall(${sys.setsid});
+ioctl($replica, $TIOCSCTTY, 0) or die "$path: $!";
+
+# Blocked, since a signal to the command is for the program, whose end this must live to report.
+syscall(${sys.sigprocmask}, 0, my $every = pack("q", -1), 0, 8);    # SIG_BLOCK
 my $child = fork // die "fork: $!";
 if (!$child) {
-  syscall(${sys.sigprocmask}, 1, $sigchld, 0, 8);    # SIG_UNBLOCK
-  syscall(${sys.setsid});
-  ioctl($replica, $TIOCSCTTY, 0) or die "$path: $!";
+  setpgrp;
+  ioctl($replica, $TIOCSPGRP, my $own = pack "i", $$) or die "$path: $!";
+  syscall(${sys.sigprocmask}, 1, $every, 0, 8);    # SIG_UNBLOCK
   syscall(${sys.dup3}, fileno $replica, $_, 0) for 0 .. 2;
   exec { shift @program } "bash", @program or die "bash: $!";
 }
-# A signal to the command is for the program, whose end this must live to report.
-$SIG{$_} = "IGNORE" for qw(HUP INT QUIT TERM USR1 USR2);
+my $sigchld = pack "Q", 1 << 16;
 open(my $exits, "<&=", syscall(${sys.signalfd}, -1, $sigchld, 8, 0)) or die "signalfd: $!";
 
 my ($records, $typed) = ("", "");
@@ -51,7 +55,7 @@ while (1) {
   vec($writable, fileno $master, 1) = 1 if length $typed;
   select($readable, $writable, undef, undef) > 0 or next;
   show() if vec $readable, fileno $master, 1;
-  substr($typed, 0, syswrite($master, $typed, 1024) // 0, "") if vec $writable, fileno $master, 1;
+  type() if vec $writable, fileno $master, 1;
   if (vec $readable, 0, 1) { sysread(STDIN, $records, 65536, length $records) or exit 129 }
   next unless vec $readable, fileno $exits, 1;
   sysread $exits, my $signal, 128;
@@ -67,11 +71,42 @@ sub show {
   return $count;
 }
 
+sub foreground {
+  ioctl($replica, $TIOCGPGRP, my $group = pack "i", 0);
+  return unpack("i", $group) || $child;
+}
+
+# gVisor would signal at Ctrl-C, and then pass the key on as input too.
+sub type {
+  ioctl($replica, $TCGETS, my $termios = "\0" x 64);
+  my ($modes, $interrupt, $quit, $suspend) = unpack "x12 I x a a x8 a", $termios;
+  my %signals = ($interrupt => "INT", $quit => "QUIT", $suspend => "TSTP");
+  delete $signals{"\0"};
+  my $key = substr $typed, 0, 1;
+  if (!$signals{$key}) {
+    my ($text) = substr($typed, 0, 1024) =~ /^(.[^\Q$interrupt$quit$suspend\E]*)/s;
+    return substr $typed, 0, syswrite($master, $text) // 0, "";
+  }
+  substr $typed, 0, 1, "";
+  return pass($key) unless $modes & 1;    # ISIG
+  ioctl($replica, $TCFLSH, 0);
+  syswrite STDOUT, "^" . ($key ^ "@") if $modes & 8;    # ECHO
+  # Without a shell above it, nobody could continue the program.
+  kill $signals{$key}, 0 - foreground() unless $key eq $suspend && foreground() == $child;
+}
+
+# It signals even if the program has asked for the key itself. So the signal is made to come here.
+sub pass {
+  my $job = foreground();
+  ioctl($replica, $TIOCSPGRP, my $own = pack "i", $$);
+  syswrite $master, $_[0];
+  ioctl($replica, $TIOCSPGRP, my $back = pack "i", $job) if foreground() == $$;
+}
+
 # gVisor keeps the new size, but tells nobody.
 sub resize {
   ioctl($master, $TIOCSWINSZ, $_[0]);
-  opendir(my $processes, "/proc");
-  kill "WINCH", grep { /^\d+$/ && syscall(${sys.getsid}, $_ + 0) == $child } readdir $processes;
+  kill "WINCH", 0 - foreground();
 }
 `;
 

@@ -53,6 +53,14 @@ export async function slowReply(
   );
 }
 
+/** A command's output is base64 and needs no escaping, which would be most of a stream's cost. */
+function encodeEvent(event: { type?: unknown; data?: unknown }): Buffer | string {
+  const { data, ...rest } = event;
+  const isOutput = typeof data === "string" && (event.type === "stdout" || event.type === "stderr");
+  if (!isOutput) return `data: ${JSON.stringify(event)}\n\n`;
+  return Buffer.from(`data: ${JSON.stringify(rest).slice(0, -1)},"data":"${data}"}\n\n`, "latin1");
+}
+
 export async function streamReply(
   c: Context,
   answer: AsyncIterable<object>,
@@ -67,7 +75,7 @@ export async function streamReply(
     beating(out, ":\n\n", async () => {
       try {
         for (let next = await first; !next.done && !out.aborted; next = await events.next()) {
-          await out.write(`data: ${JSON.stringify(next.value)}\n\n`);
+          await out.write(encodeEvent(next.value));
         }
       } catch (thrown) {
         await out.writeSSE({ event: "error", data: JSON.stringify(bodyOf(explain(thrown))) });

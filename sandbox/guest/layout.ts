@@ -36,3 +36,6 @@ export const socketNames = { agent: "agent.sock", egress: "egress.sock" } as con
 
 /** The egress proxy's loopback port: below gVisor's ephemeral range, and no service's default. */
 export const proxyPort = 15_128;
+
+/** What each output pipe holds: the most that a pipe can be made to. */
+export const pipeCapacityBytes = 1024 * 1024;

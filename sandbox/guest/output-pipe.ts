@@ -1,10 +1,11 @@
 import { readSync } from "node:fs";
 import { Socket, type SocketConstructorOpts } from "node:net";
-
-/** The most that a pipe can be made to hold. */
-const pipeCapacityBytes = 1024 * 1024;
+import { pipeCapacityBytes } from "./layout.ts";
 
 const scratch = Buffer.allocUnsafe(256 * 1024);
+
+/** A read costs the same however little it gets, so a busy pipe is left to fill between two. */
+const gathering = { fromBytes: 4096, restMs: 3 };
 
 /** The read end of a shell's output. It buffers nothing, so what is unread is in the pipe. */
 export class OutputPipe {
@@ -13,10 +14,12 @@ export class OutputPipe {
   readonly #descriptor: number;
   readonly #socket: Socket;
   #onData: ((data: Buffer) => void) | undefined;
+  #isPaused = false;
+  #rest: NodeJS.Timeout | undefined;
 
   constructor(descriptor: number) {
     this.#descriptor = descriptor;
-    const onread = { buffer: scratch, callback: (bytes: number) => this.#deliver(bytes) };
+    const onread = { buffer: scratch, callback: (bytes: number) => this.#receive(bytes) };
     const options = { fd: descriptor, writable: false, onread };
     this.#socket = new Socket(options as SocketConstructorOpts).on("error", () => {}).resume();
     this.ended = new Promise((resolve) => this.#socket.once("close", resolve));
@@ -28,8 +31,8 @@ export class OutputPipe {
 
   setPaused(paused: boolean): void {
     if (!this.#onData) return;
-    if (paused) this.#socket.pause();
-    else this.#socket.resume();
+    this.#isPaused = paused;
+    this.#flow();
   }
 
   /**
@@ -48,7 +51,24 @@ export class OutputPipe {
       // EAGAIN: the pipe is empty.
     }
     this.#onData = undefined;
-    this.#socket.resume();
+    this.#isPaused = false;
+    this.#flow();
+  }
+
+  #receive(bytes: number): void {
+    if (bytes >= gathering.fromBytes && bytes < scratch.length) {
+      this.#rest ??= setTimeout(() => {
+        this.#rest = undefined;
+        this.#flow();
+      }, gathering.restMs);
+      this.#flow();
+    }
+    this.#deliver(bytes);
+  }
+
+  #flow(): void {
+    if (this.#isPaused || this.#rest) this.#socket.pause();
+    else this.#socket.resume();
   }
 
   #deliver(bytes: number): void {

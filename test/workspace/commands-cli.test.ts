@@ -26,7 +26,7 @@ function onTerminal(line: string) {
     exited: once(child, "close"),
     type: (keys: string) => child.stdin.write(keys),
     async shows(pattern: RegExp) {
-      await expect.poll(() => screen, { timeout: 120_000 }).toMatch(pattern);
+      await expect.poll(() => screen, { timeout: 60_000 }).toMatch(pattern);
       return pattern.exec(screen)[1];
     },
   };

@@ -239,9 +239,17 @@ test("a terminal has a size that can change, Ctrl-C and jobs", async () => {
   await type("tty", "kill -9 %1; sh -c 'echo $((6 * 8))!; exec sleep 999'\r");
   await prints("tty", "48!");
   await type("tty", "\x03");
-  await expect.poll(async () => (await logs("tty")).stdout).toMatch(/48!.*\$ $/s);
+  await expect.poll(async () => (await logs("tty")).stdout).toMatch(/48!.*\^C.*\$ $/s);
   await type("tty", "exit $?\r");
   expect(await ended("tty")).toMatchObject({ exitCode: 130, stderr: "" });
+});
+
+test("a program that turns signal keys off gets them as input", async () => {
+  const command = "stty raw -echo; echo ready; head -c 3 | od -An -tx1";
+  await start("raw", command, { terminal: { columns: 80, rows: 24 } });
+  await prints("raw", "ready");
+  await type("raw", "\x03\x1c\x1a");
+  await expect.poll(() => logs("raw")).toMatchObject({ stdout: "ready\n 03 1c 1a\n", exitCode: 0 });
 });
 
 test("the environment comes from the body alone, with checked names", async () => {
