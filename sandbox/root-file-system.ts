@@ -30,6 +30,7 @@ const generatedFiles = {
     "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin",
   ],
   "/etc/group": ["root:x:0:", `${sandboxUser}:x:${sandboxUserId}:`, "nogroup:x:65534:"],
+  "/etc/bash.bashrc": [String.raw`if [ "$PS1" ]; then PS1='\u:\w\$ '; fi`],
   "/etc/hostname": [guestHostname],
   "/etc/hosts": [`127.0.0.1 localhost ${guestHostname}`, "::1 localhost ip6-localhost"],
   "/etc/nsswitch.conf": ["passwd: files", "group: files", "hosts: files"],
