@@ -14,7 +14,7 @@ use strict;
 my ($rows, $columns, @program) = @ARGV;
 delete $ENV{PERL_BADLANG};
 $0 = "berth-terminal";
-my ($TCGETS, $TCFLSH, $TIOCSCTTY, $TIOCGPGRP, $TIOCSPGRP) = (0x5401, 0x540b, 0x540e .. 0x5410);
+my ($TCGETS, $TIOCSCTTY, $TIOCGPGRP, $TIOCSPGRP) = (0x5401, 0x540e .. 0x5410);
 my ($TIOCSWINSZ, $TIOCGPTN, $TIOCSPTLCK) = (0x5414, 0x80045430, 0x40045431);
 my ($O_RDWR_NOCTTY, $O_NONBLOCK) = (0402, 04000);
 
@@ -42,7 +42,7 @@ if (!$child) {
 my $sigchld = pack "Q", 1 << 16;
 open(my $exits, "<&=", syscall(${sys.signalfd}, -1, $sigchld, 8, 0)) or die "signalfd: $!";
 
-my ($records, $typed) = ("", "");
+my ($records, $typed, $unfinished) = ("", "", 0);
 while (1) {
   while (!length $typed and length $records >= 5) {
     my ($kind, $length) = unpack "a N", $records;
@@ -79,20 +79,31 @@ sub foreground {
 # gVisor would signal at Ctrl-C, and then pass the key on as input too.
 sub type {
   ioctl($replica, $TCGETS, my $termios = "\0" x 64);
-  my ($modes, $interrupt, $quit, $suspend) = unpack "x12 I x a a x8 a", $termios;
+  my ($modes, $interrupt, $quit, $erase, $suspend) = unpack "x12 I x a a a x7 a", $termios;
   my %signals = ($interrupt => "INT", $quit => "QUIT", $suspend => "TSTP");
   delete $signals{"\0"};
   my $key = substr $typed, 0, 1;
   if (!$signals{$key}) {
     my ($text) = substr($typed, 0, 1024) =~ /^(.[^\Q$interrupt$quit$suspend\E]*)/s;
-    return substr $typed, 0, syswrite($master, $text) // 0, "";
+    $text = substr $typed, 0, syswrite($master, $text) // 0, "";
+    $unfinished = 0 if $text =~ s/.*[\r\n]//s;
+    return $unfinished = $modes & 2 ? $unfinished + length $text : 0;    # ICANON
   }
   substr $typed, 0, 1, "";
   return pass($key) unless $modes & 1;    # ISIG
-  ioctl($replica, $TCFLSH, 0);
+  discard($modes & 2 ? $erase : "");
   syswrite STDOUT, "^" . ($key ^ "@") if $modes & 8;    # ECHO
   # Without a shell above it, nobody could continue the program.
   kill $signals{$key}, 0 - foreground() unless $key eq $suspend && foreground() == $child;
+}
+
+# Nor can it drop what was typed ahead, which must not reach the shell after an interrupt.
+sub discard {
+  sysopen(my $input, $path, $O_RDWR_NOCTTY | $O_NONBLOCK) or return;
+  syswrite $master, $_[0] x ($unfinished < 4096 ? $unfinished : 4096);
+  $unfinished = 0;
+  1 while sysread $input, my $dropped, 4096;
+  show();
 }
 
 # It signals even if the program has asked for the key itself. So the signal is made to come here.

@@ -58,7 +58,7 @@ test("shell follows its window's size, can be left and joined, and restores the 
     [ "$(stty -g)" = "$before" ] && exit $code`);
   const device = await terminal.shows(/on (\S+)\./);
   await terminal.shows(/workspace\$ /);
-  terminal.type("kept=7; trap 'stty size' WINCH; stty size; while sleep 0.1; do :; done\r");
+  terminal.type(`kept=7; sh -c 'trap "stty size" WINCH; stty size; while sleep 0.1; do :; done'\r`);
   await terminal.shows(/31 91\r\n/);
   await once(spawn("stty", ["-F", device, "rows", "41"]), "close");
   await terminal.shows(/41 91\r\n/);

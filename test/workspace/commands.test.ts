@@ -238,7 +238,7 @@ test("a terminal has a size that can change, Ctrl-C and jobs", async () => {
   await prints("tty", "Stopped");
   await type("tty", "kill -9 %1; sh -c 'echo $((6 * 8))!; exec sleep 999'\r");
   await prints("tty", "48!");
-  await type("tty", "\x03");
+  await type("tty", "exit 1\rhalf a liné\x03");
   await expect.poll(async () => (await logs("tty")).stdout).toMatch(/48!.*\^C.*\$ $/s);
   await type("tty", "exit $?\r");
   expect(await ended("tty")).toMatchObject({ exitCode: 130, stderr: "" });
