@@ -4,6 +4,7 @@ import { guestPaths } from "./guest/layout.ts";
 import { isRootless } from "./host-tools.ts";
 import { launcherPath } from "./launcher.ts";
 import { layerPaths } from "./layer.ts";
+import { readKernelFile } from "./limits/kernel-files.ts";
 import { agentPath, guestHostname, type RootFileSystem } from "./root-file-system.ts";
 
 export interface Container {
@@ -38,11 +39,20 @@ const agentArguments = (snapshot?: string): string[] => [
   ...(snapshot ? ["--snapshot-blob", `${guestPaths.snapshot}/${snapshot}`] : [agentPath]),
 ];
 
-const bind = (destination: string, source: string, access: "ro" | "rw") => ({
+/**
+ * How many of the workspace's files gVisor remembers. With its default of 1,000, each `git status`
+ * of a larger repository asks the host about every file. An entry holds up to three descriptors.
+ */
+function cachedFiles(): number {
+  const hostLimit = /^Max open files +\S+ +(\d+)/m.exec(readKernelFile("/proc/self/limits"))?.[1];
+  return Math.min(Math.floor(Number(hostLimit) / 4), 25_000);
+}
+
+const bind = (destination: string, source: string, ...options: string[]) => ({
   type: "bind",
   destination,
   source,
-  options: ["bind", access],
+  options: ["bind", ...options],
 });
 
 const virtual = (type: string, destination: string, ...options: string[]) => ({
@@ -91,7 +101,7 @@ export function ociSpec({
       ...root.hidden.map((path) => virtual("tmpfs", path, "ro")),
       // Its files count as memory, and no process can be killed for them.
       virtual("tmpfs", "/dev/shm", "mode=1777", `size=${limits.sandboxMemoryMb >> 1}m`),
-      bind(guestPaths.workspace, workspace, "rw"),
+      bind(guestPaths.workspace, workspace, "rw", `dcache=${cachedFiles()}`),
       bind(guestPaths.home, home, "rw"),
       bind("/tmp", tmp, "rw"),
       virtual("tmpfs", guestPaths.service),

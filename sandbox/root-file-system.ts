@@ -34,9 +34,10 @@ const generatedFiles = {
   "/etc/hostname": [guestHostname],
   "/etc/hosts": [`127.0.0.1 localhost ${guestHostname}`, "::1 localhost ip6-localhost"],
   "/etc/nsswitch.conf": ["passwd: files", "group: files", "hosts: files"],
-  // Inode numbers change with each mount, and git would hash every file again.
+  // Inode numbers change with each mount, and git would hash every file again. The threads that
+  // preload the index cost more under gVisor than they save.
   "/etc/gitconfig": [
-    "[core]\n\tcheckStat = minimal\n\ttrustCtime = false",
+    "[core]\n\tcheckStat = minimal\n\ttrustCtime = false\n\tpreloadIndex = false",
     `[user]\n\tname = Berth\n\temail = ${sandboxUser}@localhost`,
   ],
   [launcherPath]: [launcher],
