@@ -12,7 +12,8 @@ export interface RefUpdate {
 export interface Remote {
   /** The forge's own default, and the branch that Berth keeps warm if that is another. */
   defaults: string[];
-  branches: Iterable<string>;
+  /** The commit of each. */
+  branches: ReadonlyMap<string, string>;
 }
 
 export type PushDecision =
@@ -40,8 +41,8 @@ export function decidePush(
   remote: Remote,
   { isAtomic = false } = {},
 ): PushDecision[] {
-  const taken = new Map([...remote.branches].map((name) => [name.toLowerCase(), name]));
-  const decisions = updates.map((update) => decideUpdate(update, pusher, remote.defaults, taken));
+  const taken = new Map([...remote.branches.keys()].map((name) => [name.toLowerCase(), name]));
+  const decisions = updates.map((update) => decideUpdate(update, pusher, remote, taken));
   const allowed = decisions.filter(({ kind }) => kind !== "refuse").length;
   const refuseAll = (reason: string): PushDecision[] =>
     decisions.map((decision) => (decision.kind === "refuse" ? decision : refuse(reason)));
@@ -54,7 +55,7 @@ export function decidePush(
 function decideUpdate(
   { ref, from, to }: RefUpdate,
   pusher: Pusher,
-  defaults: string[],
+  { defaults, branches }: Remote,
   taken: Map<string, string>,
 ): PushDecision {
   if (ref.startsWith("refs/tags/")) return refuse("a thread cannot push tags; push a branch");
@@ -70,6 +71,9 @@ function decideUpdate(
   // With a pending one, the forge took the new branch, but the server never heard its answer.
   const isOwn = own && (!own.isPending || own.tips?.includes(from ?? ""));
   const isBound = pusher.boundBy === "name" && pusher.ref === branch;
+  if ((isOwn || isBound) && from !== (branches.get(branch) ?? null)) {
+    return refuse(`${branch} has changed on the forge; fetch it first`);
+  }
   if (from !== null && isOwn) {
     return { kind: "update", claim: { ref: branch, pr: own.pr, tips: [to, from] } };
   }
@@ -83,7 +87,6 @@ function decideUpdate(
       `it differs from the branch ${existing} only in letter case; choose another name`,
     );
   }
-  if (isOwn || isBound) return refuse(`${branch} is on the forge already; fetch it first`);
   return refuse(`${branch} is not this thread's branch; ${advice}, or attach the thread to it`);
 }
 

@@ -6,7 +6,8 @@ import { newBinding } from "#berth/machines/binding/context";
 import { decidePush } from "#berth/machines/decide-push";
 
 const [a, b] = ["a".repeat(40), "b".repeat(40)];
-const remote = { defaults: ["main"], branches: ["main", "theirs", "mine", "bound", "unheard"] };
+const branches = new Map(["main", "theirs", "mine", "bound", "unheard"].map((name) => [name, a]));
+const remote = { defaults: ["main"], branches };
 const ownBranches = [
   { ref: "mine" },
   { ref: "main" },
@@ -27,6 +28,7 @@ test.each([
   [update("theirs"), "not this thread's branch"],
   [update("unfetched", a), "not this thread's branch"],
   [update("mine"), "fetch it first"],
+  [update("mine", b), "fetch it first"],
   [update("main", a), "default branch"],
   [update("Main"), "letter case"],
   [update("mine", a, null), "cannot delete"],

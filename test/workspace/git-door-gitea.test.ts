@@ -48,7 +48,7 @@ const resource = await berth.onboard(urlOf("shop"), { allowSources: [urlOf("lib"
 const thread = await berth.attached(resource);
 const tipOf = (name, branch) => shop.git("ls-remote", withToken(name), branch).slice(0, 40);
 
-test("a push reaches Gitea with its LFS file, which another clone then fetches", async () => {
+test("a push reaches Gitea with its LFS file, which can be fetched again", async () => {
   const { stdout, stderr, exitCode } = await thread.exec(`set -e
     git switch -qc fix; echo "large data" > large.bin; git add large.bin; git commit -qm Work
     git push -u origin fix >&2; git rev-parse HEAD`);

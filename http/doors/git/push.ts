@@ -77,7 +77,7 @@ async function judge(
     mirror.head(),
     mirror.branches(),
   ]);
-  const remote = { defaults: [warm.ref, head], branches: branches.keys() };
+  const remote = { defaults: [warm.ref, head], branches };
   const ownBranches = await stillOwn(exchange, binding.ownBranches, request.updates, warm.sha);
   const pusher = { ...binding, ownBranches };
   return decidePush(request.updates, pusher, remote, request).flatMap((decision, index) => {
