@@ -8,8 +8,13 @@ import { isUtf8 } from "node:buffer";
 /** A path with one character for each of its bytes, since a name on Linux need not be UTF-8. */
 export type RawPath = string;
 
-/** For `node:fs`. */
 export const bytes = (path: RawPath): Buffer => Buffer.from(path, "latin1");
+
+/** For `node:fs`. Text wherever that is exact, since some of Deno's calls take nothing else. */
+export function onDisk(path: RawPath): string | Buffer {
+  const encoded = bytes(path);
+  return isUtf8(encoded) ? encoded.toString() : encoded;
+}
 
 /** As in Python, a lone surrogate stands for a byte that is not UTF-8. */
 const escapeBase = 0xdc00;

@@ -7,7 +7,7 @@ import {
   readSync,
   type Stats,
 } from "node:fs";
-import { bytes, draftPrefix, type RawPath, toRaw } from "./names.ts";
+import { draftPrefix, onDisk, type RawPath, toRaw } from "./names.ts";
 import { refusal, refused } from "./refusal.ts";
 import { encodeHeader, endOfArchive, padding, types } from "./tar-format.ts";
 import { isGone, statsAt, walk } from "./walk.ts";
@@ -72,11 +72,11 @@ function* entryOf(path: RawPath, name: RawPath, { onSkip }: PackOptions): Genera
 }
 
 export const targetOf = (link: RawPath): RawPath =>
-  Buffer.from(readlinkSync(bytes(link), "buffer")).toString("latin1");
+  Buffer.from(readlinkSync(onDisk(link), "buffer")).toString("latin1");
 
 /** Should a FIFO or a symlink take the file's place, this neither hangs nor follows it. */
 export const openToRead = (path: RawPath): number =>
-  openSync(bytes(path), constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
+  openSync(onDisk(path), constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
 
 /** The first `size` bytes, so that a file that keeps growing has an end. */
 export function* chunksOf(file: number, size: number, path: RawPath): Generator<Buffer, void> {

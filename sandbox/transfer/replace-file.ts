@@ -10,7 +10,7 @@ import {
 } from "node:fs";
 import { dirname } from "node:path";
 import { promisify } from "node:util";
-import { bytes, draftName, type RawPath } from "./names.ts";
+import { draftName, onDisk, type RawPath } from "./names.ts";
 import { nearestPresent } from "./walk.ts";
 
 /**
@@ -24,7 +24,7 @@ export async function replaceFile(
 ): Promise<number> {
   const folder = dirname(path);
   const nearest = nearestPresent(folder);
-  const draft = bytes(`${nearest}/${draftName()}`);
+  const draft = onDisk(`${nearest}/${draftName()}`);
   const file = openSync(draft, "wx", mode);
   let count = 0;
   try {
@@ -38,8 +38,8 @@ export async function replaceFile(
     } finally {
       closeSync(file);
     }
-    if (nearest !== folder) mkdirSync(bytes(folder), { recursive: true });
-    renameSync(draft, bytes(path));
+    if (nearest !== folder) mkdirSync(onDisk(folder), { recursive: true });
+    renameSync(draft, onDisk(path));
     return count;
   } catch (error) {
     rmSync(draft, { force: true });

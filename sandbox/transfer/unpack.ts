@@ -10,7 +10,7 @@ import {
 } from "node:fs";
 import { dirname } from "node:path";
 import { BerthError } from "../../actors/error.ts";
-import { bytes, draftName, type RawPath, show } from "./names.ts";
+import { draftName, onDisk, type RawPath, show } from "./names.ts";
 import { badArchive, codeOf, refusal, refused } from "./refusal.ts";
 import { types } from "./tar-format.ts";
 import { type Entry, readTar } from "./tar-reader.ts";
@@ -34,10 +34,10 @@ export async function unpack(
   const draft = `${nearestPresent(folder)}/${draftName()}`;
   const tree = `${draft}/tree`;
   try {
-    mkdirSync(bytes(draft), 0o700);
-    mkdirSync(bytes(tree));
+    mkdirSync(onDisk(draft), 0o700);
+    mkdirSync(onDisk(tree));
     // A `git add` that runs meanwhile must not take it.
-    writeFileSync(bytes(`${draft}/.gitignore`), "*\n");
+    writeFileSync(onDisk(`${draft}/.gitignore`), "*\n");
     const stage = new Stage(tree, options);
     let count = 0;
     for await (const entry of readTar(archive)) {
@@ -45,10 +45,10 @@ export async function unpack(
       count += entry.size;
       await breathe();
     }
-    mkdirSync(bytes(dirname(folder)), { recursive: true });
+    mkdirSync(onDisk(dirname(folder)), { recursive: true });
     // The first pass only looks for what is in the way.
     await merge(tree, folder, true, () => {});
-    await merge(tree, folder, true, (from, to) => renameSync(bytes(from), bytes(to)));
+    await merge(tree, folder, true, (from, to) => renameSync(onDisk(from), onDisk(to)));
     return count;
   } catch (error) {
     throw refusal(folder, error);
@@ -86,12 +86,12 @@ class Stage {
     } else if (type === types.symlink) {
       const { onOutsideLink } = this.#options;
       if (onOutsideLink && mayLeave(target, names.length - 1)) onOutsideLink(names.join("/"));
-      else replacing(path, (at) => symlinkSync(bytes(target), at));
+      else replacing(path, (at) => symlinkSync(onDisk(target), at));
     } else if (type === types.hardLink) {
       const original = this.#reach(namesOf(target));
       if (!statsAt(original)?.isFile())
         throw badArchive(`links ${show(name)} to no file of its own`);
-      if (original !== path) replacing(path, (at) => linkSync(bytes(original), at));
+      if (original !== path) replacing(path, (at) => linkSync(onDisk(original), at));
     } else {
       throw badArchive(`holds ${show(name)}, which is no plain file, folder or link`);
     }
@@ -106,7 +106,7 @@ class Stage {
     for (const name of names.slice(0, -1)) {
       parent += `/${name}`;
       const stats = statsAt(parent);
-      if (!stats) mkdirSync(bytes(parent));
+      if (!stats) mkdirSync(onDisk(parent));
       else if (!stats.isDirectory())
         throw badArchive(`puts ${show(names.join("/"))} below a file or symlink`);
     }
@@ -125,14 +125,14 @@ function namesOf(path: RawPath): RawPath[] {
 }
 
 /** Of two entries with one name the later counts, as with tar. A folder is never replaced. */
-function replacing<Result>(path: RawPath, make: (at: Buffer) => Result): Result {
+function replacing<Result>(path: RawPath, make: (at: string | Buffer) => Result): Result {
   try {
-    return make(bytes(path));
+    return make(onDisk(path));
   } catch (error) {
     if (codeOf(error) !== "EEXIST") throw error;
     if (statsAt(path)?.isDirectory()) throw badArchive("has a folder and a file of one name");
-    unlinkSync(bytes(path));
-    return make(bytes(path));
+    unlinkSync(onDisk(path));
+    return make(onDisk(path));
   }
 }
 

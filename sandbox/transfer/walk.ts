@@ -1,6 +1,6 @@
 import { chmodSync, lstatSync, opendirSync, rmdirSync, type Stats, unlinkSync } from "node:fs";
 import { dirname } from "node:path";
-import { bytes, type RawPath } from "./names.ts";
+import { onDisk, type RawPath } from "./names.ts";
 import { codeOf, refusal } from "./refusal.ts";
 
 /** The most names of one folder that are sorted at once. A larger folder is read more than once. */
@@ -29,7 +29,7 @@ export const isGone = (error: unknown): boolean => /^(ENOENT|ENOTDIR)$/.test(cod
 /** Follows no symlink at the path's end. */
 export function statsAt(path: RawPath): Stats | undefined {
   try {
-    return lstatSync(bytes(path), { throwIfNoEntry: false });
+    return lstatSync(onDisk(path), { throwIfNoEntry: false });
   } catch (error) {
     if (isGone(error)) return undefined;
     throw refusal(path, error);
@@ -63,7 +63,7 @@ async function readBatch(folder: RawPath, from: RawPath): Promise<Child[]> {
   const firstOf = (children: Child[]): Child[] =>
     children.sort((a, b) => (a.name < b.name ? -1 : 1)).slice(0, batchNames + 1);
   let batch: Child[] = [];
-  const reader = opendirSync(bytes(folder), {
+  const reader = opendirSync(onDisk(folder), {
     encoding: "buffer" as BufferEncoding,
     bufferSize: 256,
   });
@@ -114,16 +114,16 @@ export function isClosed(folder: RawPath): boolean {
 export async function removeTree(folder: RawPath): Promise<void> {
   const mode = statsAt(folder)?.mode;
   if (mode === undefined) return;
-  if (~mode & 0o700) chmodSync(bytes(folder), mode | 0o700);
+  if (~mode & 0o700) chmodSync(onDisk(folder), mode | 0o700);
   for await (const { name, isFolder } of childrenOf(folder)) {
     const path = `${folder}/${name}`;
     try {
       if (isFolder) await removeTree(path);
-      else unlinkSync(bytes(path));
+      else unlinkSync(onDisk(path));
     } catch (error) {
       if (!isGone(error)) throw refusal(path, error);
     }
     await breathe();
   }
-  rmdirSync(bytes(folder));
+  rmdirSync(onDisk(folder));
 }

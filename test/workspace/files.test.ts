@@ -1,4 +1,4 @@
-import { execFileSync } from "node:child_process";
+import { execFile, execFileSync } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
 import {
   existsSync,
@@ -11,8 +11,10 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
+import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { tokens } from "../support/berth.ts";
+import { deno, denoEnv } from "../deno/deno.ts";
+import { bin, tokens } from "../support/berth.ts";
 import { makeRepository, scratch } from "../support/repository.ts";
 import { useBerth } from "../support/use-berth.ts";
 
@@ -201,6 +203,20 @@ test("berth cp copies folders both ways, and brings no symlink to this machine's
   expect(readdirSync(back)).toEqual(["alias", "run"]);
   await cli("cp", resource, ":play/tools/alias", join(back, "new/copy"));
   expect(lstatSync(join(back, "new/copy")).mode).toBe(0o100755);
+
+  const copy = [
+    "cp",
+    resource,
+    ":play/tools",
+    back,
+    "-t",
+    thread.threadKey,
+    "--keep-outside-links",
+  ];
+  await promisify(execFile)(deno, ["run", "--allow-all", bin, ...copy], {
+    env: { ...berth.env, ...denoEnv },
+  });
+  expect(readdirSync(join(back, "tools"))).toEqual(["alias", "report", "run"]);
 
   await sh("chmod 0 play/tools/run");
   const refused = await cli("cp", resource, ":play/tools", join(back, "again"));

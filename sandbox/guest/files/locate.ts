@@ -1,7 +1,7 @@
 import { lstatSync, type Stats } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
 import { BerthError } from "../../../actors/error.ts";
-import { bytes, type RawPath, show, toRaw } from "../../transfer/names.ts";
+import { onDisk, type RawPath, show, toRaw } from "../../transfer/names.ts";
 import { targetOf } from "../../transfer/pack.ts";
 import { refusal, refused } from "../../transfer/refusal.ts";
 import { guestPaths } from "../layout.ts";
@@ -38,7 +38,7 @@ export function locate(
   try {
     for (let name = names.pop(); name !== undefined; name = names.pop()) {
       target = join(target, name);
-      stats = lstatSync(bytes(target), { throwIfNoEntry: false });
+      stats = lstatSync(onDisk(target), { throwIfNoEntry: false });
       if (!stats?.isSymbolicLink() || (!follow && names.length === 0)) continue;
       if (++symlinks > maxSymlinks) throw refused(given, "ELOOP");
       const link = targetOf(target);

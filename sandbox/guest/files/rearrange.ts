@@ -1,7 +1,7 @@
 import { chmodSync, mkdirSync, renameSync, rmdirSync, unlinkSync } from "node:fs";
 import { dirname } from "node:path";
 import { BerthError } from "../../../actors/error.ts";
-import { bytes, type RawPath, show } from "../../transfer/names.ts";
+import { onDisk, type RawPath, show } from "../../transfer/names.ts";
 import { codeOf, refused } from "../../transfer/refusal.ts";
 import { breathe, childrenOf, removeTree, statsAt } from "../../transfer/walk.ts";
 import type { Query } from "./calls.ts";
@@ -11,16 +11,16 @@ import { existing, expectFolder, locate, type Place } from "./locate.ts";
 export function makeFolder(query: Query<"make-folder">): object {
   const place = locate(query);
   expectFolder(place);
-  mkdirSync(bytes(place.target), { recursive: true });
+  mkdirSync(onDisk(place.target), { recursive: true });
   return stat({ ...query, follow: true });
 }
 
 export async function remove(query: Query<"remove">): Promise<object> {
   const { given, target, stats } = belowRoot(query);
   if (!stats) return { removed: false };
-  if (!stats.isDirectory()) unlinkSync(bytes(target));
+  if (!stats.isDirectory()) unlinkSync(onDisk(target));
   else if (query.recursive) await removeTree(target);
-  else if (await isEmpty(target)) rmdirSync(bytes(target));
+  else if (await isEmpty(target)) rmdirSync(onDisk(target));
   else {
     const advice = "Remove it with `recursive`.";
     throw new BerthError("folder-not-empty", `${show(given)} is not empty. ${advice}`);
@@ -36,7 +36,7 @@ export async function move({ path, to, root, overwrite }: Query<"move">): Promis
   }
   if (destination.target !== source.target) {
     if (destination.stats) await expectReplaceable(destination, isFolder, overwrite);
-    mkdirSync(bytes(dirname(destination.target)), { recursive: true });
+    mkdirSync(onDisk(dirname(destination.target)), { recursive: true });
     await rename(source.target, destination.target);
   }
   return stat({ path: to, root, follow: false });
@@ -60,18 +60,18 @@ async function expectReplaceable(
 /** Without root, overlayfs cannot rename a snapshot's folder. Its files then move one by one. */
 async function rename(from: RawPath, to: RawPath): Promise<void> {
   try {
-    renameSync(bytes(from), bytes(to));
+    renameSync(onDisk(from), onDisk(to));
   } catch (error) {
     const stats = statsAt(from);
     if (codeOf(error) !== "EXDEV" || !stats?.isDirectory()) throw error;
-    mkdirSync(bytes(to), { recursive: true });
-    chmodSync(bytes(from), stats.mode | 0o700);
+    mkdirSync(onDisk(to), { recursive: true });
+    chmodSync(onDisk(from), stats.mode | 0o700);
     for await (const { name } of childrenOf(from)) {
       await rename(`${from}/${name}`, `${to}/${name}`);
       await breathe();
     }
-    chmodSync(bytes(to), stats.mode);
-    rmdirSync(bytes(from));
+    chmodSync(onDisk(to), stats.mode);
+    rmdirSync(onDisk(from));
   }
 }
 

@@ -1,7 +1,7 @@
 import { type FSWatcher, watch } from "node:fs";
 import { dirname } from "node:path";
 import { BerthError } from "../../../actors/error.ts";
-import { bytes, type RawPath } from "../../transfer/names.ts";
+import { onDisk, type RawPath } from "../../transfer/names.ts";
 import { codeOf } from "../../transfer/refusal.ts";
 import { isClosed, isGone, walk } from "../../transfer/walk.ts";
 
@@ -34,7 +34,7 @@ export class WatchedFolders {
     }
     try {
       // An event about the folder itself carries the path's last name, which no child must share.
-      const watcher = watch(bytes(`${folder}/.`), "buffer", (event, name) =>
+      const watcher = watch(onDisk(`${folder}/.`), "buffer", (event, name) =>
         this.#note(folder, name?.toString("latin1") ?? ".", event === "rename"),
       );
       this.#watched.set(folder, { watcher: watcher.on("error", () => {}), below: new Set() });
