@@ -1,3 +1,4 @@
+import { clearImmediate, setImmediate } from "node:timers";
 import { BerthError } from "../../actors/error.ts";
 import type { Reply } from "./transport.ts";
 
@@ -16,21 +17,32 @@ export async function sendUnlessSilent(
     silence.abort(new BerthError("connection-lost", message, { details: { silentMs } }));
   };
 
+  /** If this process was too busy to read, what has come meanwhile is read before the verdict. */
+  const listen = (): (() => void) => {
+    let verdict: NodeJS.Immediate | undefined;
+    const timer = setTimeout(() => {
+      verdict = setImmediate(giveUp);
+    }, silentMs);
+    return () => {
+      clearTimeout(timer);
+      clearImmediate(verdict);
+    };
+  };
+
   async function* watched<Chunk>(body: AsyncIterable<Chunk>): AsyncIterable<Chunk> {
-    let timer = setTimeout(giveUp, silentMs);
+    let heard = listen();
     try {
       for await (const chunk of body) {
-        clearTimeout(timer);
+        heard();
         yield chunk;
-        timer = setTimeout(giveUp, silentMs);
+        heard = listen();
       }
     } finally {
-      clearTimeout(timer);
+      heard();
     }
   }
 
-  const timer = setTimeout(giveUp, silentMs);
   const either = signal ? AbortSignal.any([signal, silence.signal]) : silence.signal;
-  const reply = await send(either).finally(() => clearTimeout(timer));
+  const reply = await send(either).finally(listen());
   return { ...reply, text: () => watched(reply.text()), bytes: () => watched(reply.bytes()) };
 }

@@ -3,7 +3,7 @@ import type { CallOptions, Client } from "../client.ts";
 import { heartbeatMs } from "../contract/limits.ts";
 import { Breaker, type BreakerOptions } from "./breaker.ts";
 import { type OnNotice, printNotice } from "./notice.ts";
-import { pauseAfter, setbackOf } from "./setbacks.ts";
+import { pauseAfter, setbackOf, waitedAfter } from "./setbacks.ts";
 import { abortable, last, only, pause } from "./waiting.ts";
 
 /** How long a caller will wait. */
@@ -91,11 +91,7 @@ export class Connection {
         const error = thrown as BerthError;
         if (attempt === 1 && error.code === "circuit-open" && breaker.isDead) throw error;
 
-        // Until it was cut, the call was at work. If that was for long, this is a new outage.
-        const tookMs = performance.now() - startMs;
-        const wasAtWork = error.code === "connection-lost" && !error.details?.silentMs;
-        if (!wasAtWork) waitedMs += tookMs;
-        else if (tookMs > heartbeatMs) waitedMs = 0;
+        waitedMs = waitedAfter(waitedMs, performance.now() - startMs, error);
         if (waitedMs >= waitMs) throw error;
 
         if (waitedMs >= noticeAfterMs && !hasSaid) {

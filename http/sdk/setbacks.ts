@@ -1,4 +1,5 @@
 import { BerthError } from "../../actors/error.ts";
+import { heartbeatMs } from "../contract/limits.ts";
 
 /** A failure that may pass. */
 export interface Setback {
@@ -42,6 +43,16 @@ export function setbackOf(error: unknown): Setback | undefined {
 interface SystemFailure {
   code?: string;
   syscall?: string;
+}
+
+/**
+ * The time that a call has waited, once an attempt has failed after `tookMs`. An attempt that was
+ * cut or fell silent was at work until then. If that was for long, this is a new outage.
+ */
+export function waitedAfter(waitedMs: number, tookMs: number, error: BerthError): number {
+  const wasCut = error.code === "connection-lost" || interruptions.has(error.code);
+  const idleMs = wasCut ? Number(error.details?.silentMs ?? 0) : tookMs;
+  return (tookMs - idleMs > heartbeatMs ? 0 : waitedMs) + idleMs;
 }
 
 const firstPauseMs = 25;

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { Berth, BerthError, createClient } from "berth-runtime/client";
 import { expect, onTestFinished, test } from "vitest";
-import { pauseAfter, setbackOf } from "#berth/http/sdk/setbacks";
+import { pauseAfter, setbackOf, waitedAfter } from "#berth/http/sdk/setbacks";
 import { freePort } from "../support/berth.ts";
 import { badGateway, drop, flakyProxy, refuse } from "./flaky-proxy.ts";
 
@@ -54,11 +54,11 @@ test("callers of a server that is away share its health checks, and go on when i
   const { proxy, attach, count } = await flaky();
   proxy.spoilAll(drop);
   const attaches = Array.from({ length: 30 }, () => attach());
-  await expect.poll(() => count("/healthz")).toBeGreaterThan(0);
+  await expect.poll(() => count("/healthz")).toBeGreaterThan(3);
   // The first round may still be arriving.
   await expect.poll(() => count("/attach")).toBeGreaterThanOrEqual(30);
   const [calls, checks] = [count("/attach"), count("/healthz")];
-  await expect.poll(() => count("/healthz")).toBeGreaterThan(checks + 3);
+  await expect.poll(() => count("/healthz")).toBeGreaterThan(checks + 2);
   expect(count("/attach")).toBe(calls);
   proxy.spoilAll();
   await Promise.all(attaches);
@@ -105,6 +105,18 @@ test("a call that was never sent is told from one that may have arrived", async 
   const unreachable = (cause) => setbackOf(new BerthError("unreachable", "", { cause }));
   expect(unreachable({ code: "ETIMEDOUT", syscall: "read" })?.isUncertain).toBe(true);
   expect(unreachable({ code: "CERT_HAS_EXPIRED" })).toBeUndefined();
+});
+
+test.each([
+  ["a refusal adds its time", "resident-full", 10_000, undefined, 15_000],
+  ["a quick cut adds nothing", "connection-lost", 100, undefined, 5000],
+  ["a cut after long work starts anew", "connection-lost", 600_000, undefined, 0],
+  ["and so does a server that closes then", "closed", 600_000, undefined, 0],
+  ["silence adds itself", "connection-lost", 45_000, 45_000, 50_000],
+  ["silence after long work counts alone", "connection-lost", 600_000, 45_000, 45_000],
+])("to a wait of 5 s, %s", (_, code, tookMs, silentMs, waitedMs) => {
+  const error = new BerthError(code, "", { details: { silentMs } });
+  expect(waitedAfter(5000, tookMs, error)).toBe(waitedMs);
 });
 
 test("pauses grow with the wait, up to two seconds", () => {
