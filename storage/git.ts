@@ -54,6 +54,8 @@ export async function git(cwd: string, args: string[], options: GitOptions = {})
     detached: true,
     env: { ...environment(cwd), ...options.env },
   });
+  // Out of descriptors, it has no pipes, and its error would otherwise end the server.
+  if (!child.pid) await once(child, "spawn");
   const end = (): void => {
     if (child.pid && child.exitCode === null && !child.signalCode) process.kill(-child.pid);
     // Nobody may be reading any more, and git has not ended until its output has.

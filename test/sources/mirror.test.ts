@@ -154,3 +154,12 @@ test("a fetch that hangs is ended, by the clock, its caller or an offboard", asy
   expect(existsSync(mirror.folder)).toBe(false);
   await once(server.close(), "close");
 });
+
+test("a git that cannot start for want of descriptors fails, and the process lives", () => {
+  const script = `import { openSync } from "node:fs";
+    import { git } from "#berth/storage/git";
+    try { for (;;) openSync("/dev/null"); } catch {}
+    await git(".", ["version"]).catch(({ code }) => console.log(code));`;
+  const args = ["--nofile=256", "node", "--input-type=module", "-e", script];
+  expect(execFileSync("prlimit", args, { encoding: "utf8" })).toBe("EMFILE\n");
+});

@@ -106,7 +106,7 @@ test("what the forge refuses, a damaged pack and a large one reach neither it no
   expect(large).toContain("this push is over 4 MB");
   expect(branches().filter((name) => /damaged|large/.test(name))).toEqual([]);
   expect(isInMirror(sha)).toBe(false);
-  expect(readdirSync(join(berth.data, "scratch"))).toEqual([]);
+  await expect.poll(() => readdirSync(join(berth.data, "scratch"))).toEqual([]);
 });
 
 test("a request that git would never send is refused, and changes nothing", async () => {

@@ -1,8 +1,9 @@
+import { existsSync } from "node:fs";
 import { pipeline, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { type GitOptions, git } from "../../../storage/git.ts";
 import type { Mirror } from "../../../storage/mirror.ts";
-import { atMost, begin, type Exchange } from "./exchange.ts";
+import { atMost, begin, type Exchange, watchingDisk } from "./exchange.ts";
 import { flushPacket, packet } from "./pkt-line.ts";
 import { requireSource } from "./sources.ts";
 
@@ -19,7 +20,7 @@ const uploadPack = [
 /** The first request of a fetch. It brings the mirror up to date, which serves all the others. */
 export async function advertiseFetch(exchange: Exchange): Promise<void> {
   const mirror = await mirrorFor(exchange);
-  await mirror.fetch();
+  await (mirror === exchange.mirror ? mirror.fetch() : followSource(exchange, mirror));
   const env = protocolOf(exchange);
   const options: GitOptions = { env, encoding: "latin1", signal: exchange.signal };
   const refs = await mirror.read([...uploadPack, "--advertise-refs", "."], options);
@@ -50,6 +51,14 @@ async function mirrorFor(exchange: Exchange): Promise<Mirror> {
   const { mirror, signal } = exchange;
   const { url, isOwn, isAnonymous } = requireSource(exchange);
   return isOwn ? mirror : mirror.existingSubmodule(url, isAnonymous, signal);
+}
+
+/** Under a wildcard in `allowSources`, it is the guest who chooses how much the host clones. */
+async function followSource(exchange: Exchange, mirror: Mirror): Promise<void> {
+  const { services, repository } = exchange;
+  const { url } = requireSource(exchange);
+  if (!existsSync(mirror.folder)) await services.runner.capacity.checkSpent(repository);
+  await watchingDisk(exchange, (signal) => mirror.sync(url, { signal }));
 }
 
 function protocolOf({ request }: Exchange): { GIT_PROTOCOL: string | undefined } {

@@ -25,8 +25,9 @@ const routes: Record<string, Route> = {
 
 const objectRoutes = { GET: serveObject, PUT: takeObject };
 
+/** A long one would keep the patterns that read it busy. */
 const address =
-  /^\/(.+)\/(info\/refs|git-\w+-pack|objects\/(?:batch|([0-9a-f]{64})\/(\d{1,15})))$/s;
+  /^\/(.{1,2048})\/(info\/refs|git-\w+-pack|objects\/(?:batch|([0-9a-f]{64})\/(\d{1,15})))$/s;
 
 /** Git's smart HTTP and LFS for a thread: fetches from the mirror, and pushes to the forge. */
 export function gitDoor(services: Exchange["services"], { maxPushMb }: Settings): Door {
