@@ -67,10 +67,12 @@ export const unshareFlags = isRootless ? ["--mount", "--map-root-user"] : ["--mo
 
 /**
  * The first argument holds the overlay's options, if there is one, and the rest is runsc. Should the
- * host run out of memory, its kernel takes a sandbox before it takes the server.
+ * host run out of memory, its kernel takes a sandbox before it takes the server. Deno hands its
+ * sockets down, and an agent would go on dialling one that its own runsc keeps open.
  */
 const prepareThenRun = `
   set -e
+  for fd in /proc/self/fd/*; do fd=\${fd##*/}; if ((fd > 2)); then exec {fd}>&-; fi; done
   for members in ${groupLinks}/*; do if [ -e "$members" ]; then echo 0 >"$members"; fi; done
   { echo 500 >/proc/self/oom_score_adj; } 2>&- || :
   if [ "$1" ]; then mount --no-mtab -t overlay -o "$1" berth workspace; fi
@@ -120,7 +122,7 @@ export async function startContainer(
   const output = openSync(outputPath, "a");
   const child = spawn(
     "unshare",
-    [...unshareFlags, "sh", "-c", prepareThenRun, "sh", mount, ...run],
+    [...unshareFlags, "bash", "--norc", "-c", prepareThenRun, "bash", mount, ...run],
     {
       cwd: bundle,
       env: { PATH: systemPath },

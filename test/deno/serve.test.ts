@@ -24,6 +24,11 @@ test("under Deno, the server and the CLI do the main job", async () => {
   expect(await cli("exec", ...thread, "--", "cat out; echo work >new; rm README.md")).toBe(
     "built\n",
   );
+  await berth.kill("SIGTERM");
+  await berth.start();
+  expect(await cli("exec", ...thread, "--", "cat new")).toBe("work\n");
+  expect(berth.log()).toContain("Adopted running sandboxes");
+  expect(berth.log()).not.toContain("A sandbox died");
   const { salvaged } = JSON.parse(await cli("thread", "detach", ...thread, "--json"));
   await cli("thread", "attach", ...thread, "--restore", salvaged);
 
