@@ -154,7 +154,10 @@ export interface DoorRequest {
   response: ServerResponse;
   url: URL;
   layer: string;
-  /** Asks an address from the server's own settings, by the host's proxy and authorities. */
+  /**
+   * Sends the request's body to an address from the server's own settings, by the host's proxy and
+   * authorities. It hangs up when the guest does.
+   */
   callOut(url: URL, options: RequestOptions): Promise<ClientRequest>;
 }
 

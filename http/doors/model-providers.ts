@@ -6,7 +6,7 @@ export interface Provider {
   name: "anthropic" | "openai";
   /** What its SDKs add to the door's address to get their base URL. */
   basePath: string;
-  /** `METHOD /path` below the base. None of these reads or changes what the account stores. */
+  /** `METHOD /path` below the base. None of these lists or deletes what the account stores. */
   calls: RegExp;
   login(key: string): Record<string, string>;
 }

@@ -57,11 +57,6 @@ async function pass(knock: Knock, providers: readonly OpenProvider[]): Promise<v
       connection: "close",
     },
   });
-  // The provider stops generating, and billing, when its caller has gone.
-  response.once("close", () => response.writableFinished || outgoing.destroy());
-  request.pipe(outgoing.on("error", () => {}));
-  if (request.socket.destroyed) outgoing.destroy();
-
   const [answer] = (await once(outgoing, "response")) as [IncomingMessage];
   const { statusCode = 0 } = answer;
   const headers = only(answerHeaders, answer.headers);

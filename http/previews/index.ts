@@ -24,8 +24,11 @@ import { refuse, relay } from "./relay.ts";
 /** The one path of a preview that is Berth's. */
 const entrance = "/.berth/enter";
 
-const hostOf = ({ headers }: IncomingMessage): string =>
-  String(headers[relayHeader] ?? headers.host);
+/** A preview's own name comes first, or its page could reach the API by sending the header. */
+function hostOf({ headers }: IncomingMessage): string {
+  const { host = "" } = headers;
+  return labelIn(host) ? host : String(headers[relayHeader] ?? host);
+}
 
 export function isForPreview(request: IncomingMessage): boolean {
   return labelIn(hostOf(request)) !== undefined;

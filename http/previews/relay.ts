@@ -10,6 +10,7 @@ import {
 import type { Socket } from "node:net";
 import { type Duplex, pipeline } from "node:stream";
 import type { Failure } from "../../actors/error.ts";
+import { endToEnd } from "../../sandbox/egress/end-to-end.ts";
 
 /** One step of a request's way to a workspace. */
 export interface Hop {
@@ -17,8 +18,6 @@ export interface Hop {
   send(headers: IncomingHttpHeaders): ClientRequest;
   answerHeaders?(headers: IncomingHttpHeaders): IncomingHttpHeaders;
 }
-
-const hopByHop = /^(connection|keep-alive|proxy-.*|te|trailer|upgrade|expect|http2-settings)$/;
 
 const webSocketHeaders = { connection: "Upgrade", upgrade: "websocket" };
 
@@ -48,7 +47,8 @@ export function relay(request: IncomingMessage, response: ServerResponse, hop: H
     if (server) return splice(request.socket, server, { ...headers, ...webSocketHeaders });
     const { statusCode = 0 } = answer;
     if (statusCode < 200) throw new Error(`its status was ${statusCode}`);
-    response.writeHead(statusCode, headers).flushHeaders();
+    // Sends the headers now, and byte for byte. `flushHeaders` would encode them as UTF-8.
+    response.writeHead(statusCode, headers).write("", "latin1");
     pipeline(answer, response, () => {});
   });
 }
@@ -115,8 +115,4 @@ function consent(headers: IncomingHttpHeaders): Buffer {
     [values].flat().map((value) => `${name}: ${value}`),
   );
   return Buffer.from(["HTTP/1.1 101 Switching Protocols", ...lines, "", ""].join("\r\n"), "latin1");
-}
-
-function endToEnd(headers: IncomingHttpHeaders): IncomingHttpHeaders {
-  return Object.fromEntries(Object.entries(headers).filter(([name]) => !hopByHop.test(name)));
 }

@@ -1,7 +1,8 @@
 import {
+  type ClientRequest,
   createServer,
-  type IncomingHttpHeaders,
   type IncomingMessage,
+  type RequestOptions,
   type Server,
   type ServerResponse,
 } from "node:http";
@@ -11,7 +12,9 @@ import { type SecureContext, TLSSocket } from "node:tls";
 import { BerthError } from "../../actors/error.ts";
 import type { DoorRequest, SandboxesOptions, SandboxLog } from "../contract.ts";
 import { isDoor, meantUrl } from "./door-urls.ts";
+import { endToEnd } from "./end-to-end.ts";
 import { proxyUrl } from "./guest-settings.ts";
+import { oneAtATime } from "./one-at-a-time.ts";
 import {
   allowedReach,
   formatAuthority,
@@ -41,24 +44,29 @@ export interface Caller {
   origin?: string;
 }
 
-const hopByHopHeaders = /^(connection|keep-alive|proxy-.*|te|trailer|upgrade|expect)$/;
-
 const tunnelOpened = "HTTP/1.1 200 Connection Established\r\n\r\n";
 
 /** The one way out of every sandbox: an HTTP proxy that refuses what nobody has allowed. */
 export class EgressProxy {
   readonly #parts: ProxyParts;
   readonly #callers = new WeakMap<object, Caller>();
+  /** The connections that have carried a plain request. */
+  readonly #used = new WeakSet<object>();
   readonly #server: Server;
 
   constructor(parts: ProxyParts) {
     this.#parts = parts;
-    this.#server = createServer({ requestTimeout: 0 }, (request, response) => {
+    const serve = oneAtATime((request, response) => {
+      this.#used.add(request.socket);
       const caller = this.#callers.get(request.socket) as Caller;
       this.#forward(request, response, caller).catch((error) =>
         this.#fail(response, error, caller),
       );
-    }).on("connect", (request: IncomingMessage, client: Socket, head: Buffer) => {
+    });
+    this.#server = createServer({ requestTimeout: 0 }, serve);
+    this.#server.on("connect", (request: IncomingMessage, client: Socket, head: Buffer) => {
+      // An earlier request's answer could still be written into the tunnel.
+      if (this.#used.has(client)) return void client.destroy();
       client.unshift(head);
       const caller = this.#callers.get(client) as Caller;
       this.#tunnel(request.url ?? "", client, caller).catch((error) => {
@@ -122,14 +130,14 @@ export class EgressProxy {
     response: ServerResponse,
     caller: Caller,
   ): Promise<void> {
-    const { registries, upstream, serveDoor } = this.#parts;
+    const { registries, serveDoor } = this.#parts;
     const { method = "GET", url: given = "" } = request;
     const address = given.startsWith("/") ? `${caller.origin ?? proxyUrl}${given}` : given;
     const asked = meantUrl(address);
     if (!asked || !/^https?:/.test(address)) throw malformed();
     if (serveDoor && isDoor(asked.hostname)) {
       const callOut: DoorRequest["callOut"] = (url, options) =>
-        upstream.request(url, "any", options);
+        this.#passOn(response, url, "any", options);
       return serveDoor({ request, response, url: asked, layer: caller.layer, callOut });
     }
     await this.#consider(targetOf(asked), caller);
@@ -147,7 +155,7 @@ export class EgressProxy {
       // Some servers let a header turn a read into a write.
       for (const name of Object.keys(headers)) if (/^x-.*method/.test(name)) delete headers[name];
     }
-    const outgoing = await upstream.request(url, reach, { method, headers });
+    const outgoing = await this.#passOn(response, url, reach, { method, headers });
     outgoing.on("error", (error) => this.#fail(response, error, caller));
     outgoing.once("response", (answer) => {
       const status = answer.statusCode ?? 0;
@@ -157,8 +165,26 @@ export class EgressProxy {
       response.writeHead(status, endToEnd(answer.headers));
       pipeline(answer, response, () => {});
     });
-    response.once("close", () => response.writableFinished || outgoing.destroy());
-    request.pipe(outgoing);
+  }
+
+  /** Sends a request's body on, and hangs up when the guest does. */
+  async #passOn(
+    response: ServerResponse,
+    url: URL,
+    reach: Reach,
+    options: RequestOptions,
+  ): Promise<ClientRequest> {
+    const { req: request } = response;
+    const outgoing = await this.#parts.upstream.request(url, reach, options);
+    request.pipe(outgoing.on("error", () => {}));
+    // A guest may read no answer until it has sent everything.
+    outgoing.once("close", () => request.resume());
+    response.once(
+      "close",
+      () => (response.writableFinished && request.complete) || outgoing.destroy(),
+    );
+    if (request.socket.destroyed) outgoing.destroy();
+    return outgoing;
   }
 
   #consider(target: Target, caller: Caller): Promise<void> {
@@ -187,19 +213,13 @@ export class EgressProxy {
     const { message, code } = error as NodeJS.ErrnoException;
     const isRefusal = error instanceof BerthError;
     const text = isRefusal ? refusals.explain(error) : `egress-failed: ${message || code}`;
-    if (isRefusal) this.#parts.log?.info({ code }, message);
+    if (isRefusal && refusals.mayLog()) this.#parts.log?.info({ code }, message);
     return {
       status: isRefusal ? 403 : 502,
       reason: text.replace(/[^ -~]/g, " "),
       body: `${text}\n`,
     };
   }
-}
-
-function endToEnd(headers: IncomingHttpHeaders): IncomingHttpHeaders {
-  return Object.fromEntries(
-    Object.entries(headers).filter(([name]) => !hopByHopHeaders.test(name)),
-  );
 }
 
 function malformed(): BerthError {

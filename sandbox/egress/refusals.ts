@@ -3,6 +3,7 @@ import { formatAuthority, type Target } from "./policy.ts";
 
 /** Enough for a command's last words. A guest can be refused without end. */
 const keptRefusals = 5;
+const loggedRefusals = 100;
 
 const entryFor = (target: Target): string => formatAuthority(target).replace(/:(80|443)$/, "");
 
@@ -30,6 +31,7 @@ export class Refusals {
   readonly #repository: () => string | undefined;
   /** When each text was last given, the latest last. */
   readonly #given = new Map<string, number>();
+  #logged = 0;
 
   constructor(repository: () => string | undefined) {
     this.#repository = repository;
@@ -46,6 +48,11 @@ export class Refusals {
     const [oldest = ""] = this.#given.keys();
     if (this.#given.size > keptRefusals) this.#given.delete(oldest);
     return text;
+  }
+
+  /** Counts one more line of the server's log. */
+  mayLog(): boolean {
+    return this.#logged++ < loggedRefusals;
   }
 
   /** Lines for the stderr of a command that started at this `performance.now()`, and failed. */

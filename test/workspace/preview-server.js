@@ -11,6 +11,10 @@ createServer(async (request, response) => {
     return socket.write("HTTP/1.1 101 Go\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n");
   }
   if (url === "/cut") return socket.end("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf");
+  if (url === "/file") {
+    const head = "Content-Length: 2\r\nContent-Disposition: inline; filename=é";
+    return socket.end(`HTTP/1.1 200 OK\r\n${head}\r\n\r\nok`, "latin1");
+  }
   if (url === "/login") {
     const cookies = ["session=1; Domain=localhost; Path=/", "berth_preview=planted"];
     response.writeHead(302, { location: `http://${headers.host}/home?a`, "set-cookie": cookies });

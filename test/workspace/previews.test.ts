@@ -69,6 +69,8 @@ test("a preview has a host name of its own, which never serves the API", async (
   expect(JSON.parse((await get(`${app.url}/threads`, bearer(tokens.admin))).text).url).toBe(
     "/threads",
   );
+  const disguised = { ...bearer(tokens.admin), "x-berth-preview-host": "localhost" };
+  expect(JSON.parse((await get(`${app.url}/threads`, disguised)).text).url).toBe("/threads");
   const elsewhere = app.url.replace("localhost", "example.test");
   expect((await get(`${elsewhere}/healthz`)).status).toBe(404);
   const offersHttp2 = { ...bearer(tokens.admin), connection: "Upgrade", upgrade: "h2c" };
@@ -108,6 +110,7 @@ test("Berth's cookies and bearers never reach the workspace, and the app's own d
 test("bodies and WebSockets stream both ways, and hold no workspace", async () => {
   const body = randomBytes(3_000_000);
   expect((await get(`${app.url}/echo`, { cookie }, body)).bytes.equals(body)).toBe(true);
+  expect((await get(`${app.url}/file`)).headers["content-disposition"]).toBe("inline; filename=é");
   const [endless] = await once(send(`${app.url}/endless`, { cookie }), "response");
   expect(String(await once(endless, "data"))).toBe("first");
   endless.destroy();
