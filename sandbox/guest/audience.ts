@@ -11,11 +11,15 @@ interface Listener {
   isBehind: boolean;
 }
 
+/** How long one listener may keep another waiting. It may be a dead connection that was resumed. */
+const patienceMs = 30_000;
+
 /** A command's output, and whoever listens to it. */
 export class Audience {
   readonly transcript = new Transcript();
   readonly #listeners = new Set<Listener>();
   readonly #holdBack: ((isCongested: boolean) => void) | undefined;
+  #patience: NodeJS.Timeout | undefined;
 
   /** With `holdBack`, the slowest listener sets the command's pace. Without, it misses output. */
   constructor(holdBack?: (isCongested: boolean) => void) {
@@ -35,6 +39,7 @@ export class Audience {
       this.#listeners.delete(listener);
       this.#pace();
     });
+    this.#pace();
   }
 
   publish(stream: StreamName, data: Buffer): void {
@@ -67,6 +72,20 @@ export class Audience {
   }
 
   #pace(): void {
-    this.#holdBack?.([...this.#listeners].some(({ socket }) => socket.writableNeedDrain));
+    if (!this.#holdBack) return;
+    const heeded = [...this.#listeners].filter(({ isBehind }) => !isBehind);
+    const full = heeded.filter(({ socket }) => socket.writableNeedDrain);
+    this.#holdBack(full.length > 0);
+    if (full.length > 0 && full.length < heeded.length) {
+      this.#patience ??= setTimeout(() => this.#leaveBehind(), patienceMs);
+    } else {
+      clearTimeout(this.#patience);
+      this.#patience = undefined;
+    }
+  }
+
+  #leaveBehind(): void {
+    for (const each of this.#listeners) each.isBehind ||= each.socket.writableNeedDrain;
+    this.#pace();
   }
 }
