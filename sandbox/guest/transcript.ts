@@ -7,6 +7,9 @@ export const transcriptBytes = { head: 512 * 1024, tail: 1024 * 1024 };
 /** Writes below this size are joined, so that a chatty command does not cost an object a byte. */
 const smallPieceBytes = 4096;
 
+/** Past this many pieces in a head or a tail, small ones are joined across the other stream's. */
+const mostOrderedPieces = 4096;
+
 interface Piece {
   order: number;
   data: Buffer;
@@ -53,12 +56,21 @@ class StreamRecord {
 
 function extend(pieces: Piece[], data: Buffer, order: number): number {
   const last = pieces.at(-1);
-  if (last?.order === order && last.data.length + data.length < smallPieceBytes) {
-    last.data = Buffer.concat([last.data, data]);
-  } else if (data.length > 0) {
-    pieces.push({ order, data });
+  if (data.length === 0) return 0;
+  const mayJoin = last?.order === order || pieces.length >= mostOrderedPieces;
+  if (last && mayJoin && last.data.length + data.length < smallPieceBytes) {
+    last.data = unpooled(Buffer.concat([last.data, data]));
+  } else {
+    pieces.push({ order, data: data.length < smallPieceBytes ? unpooled(data) : data });
   }
   return data.length;
+}
+
+/** A small buffer is a part of Node's pool, and would keep a whole slab of that alive. */
+function unpooled(data: Buffer): Buffer {
+  const copy = Buffer.allocUnsafeSlow(data.length);
+  data.copy(copy);
+  return copy;
 }
 
 /** The head and tail of a command's two streams, in the order that they were written. */
