@@ -13,6 +13,9 @@ const guestErrorCode = z
   .enum(["port-closed", ...fileErrorCodes, "not-running", "stdin-refused"])
   .or(z.string().transform(() => "sandbox-failed"));
 
+/** Cut, and not refused: that of a failed system call may hold two whole paths. */
+const message = z.string().transform((text) => text.slice(0, 4096));
+
 const processInfo = z.object({
   name: z.string().max(256),
   command: z.string().max(listedCommandCharacters),
@@ -37,8 +40,9 @@ const replySchema: z.ZodType<Reply> = z.discriminatedUnion("type", [
     timedOut: z.boolean(),
     limit,
     backgroundLimit: limit,
+    stderrBytes: count,
   }),
-  z.object({ type: z.literal("error"), code: guestErrorCode, message: z.string().max(4096) }),
+  z.object({ type: z.literal("error"), code: guestErrorCode, message }),
 ]);
 
 export type Answer =

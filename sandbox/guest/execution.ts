@@ -141,6 +141,7 @@ export class Execution {
       timedOut,
       limit: group.limit,
       backgroundLimit: takeBackgroundLimit(),
+      stderrBytes: this.audience.transcript.written.stderr,
     });
     try {
       saveResult(id, [...this.audience.transcript.frames(), exit]);

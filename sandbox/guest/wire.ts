@@ -43,6 +43,8 @@ export type Reply =
       timedOut: boolean;
       limit?: LimitName;
       backgroundLimit?: LimitName;
+      /** Where the host's notices begin. */
+      stderrBytes: number;
     }
   | { type: "error"; code: string; message: string };
 

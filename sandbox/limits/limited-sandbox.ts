@@ -62,19 +62,20 @@ export class LimitedSandbox implements Sandbox {
           yield event;
           continue;
         }
-        const { backgroundLimit, ...exit } = event;
+        const { backgroundLimit, stderrBytes, ...exit } = event;
         if (!endExemption) await disk.settle({ mayHaveShrunk: true });
-        const refused = exit.exitCode !== 0 && this.#refusals.since(startMs);
-        if (refused) yield { type: "stderr", data: Buffer.from(refused) };
-        if (backgroundLimit) yield this.#notice("a background process was killed", backgroundLimit);
-        if (exit.limit) yield this.#notice("the command was killed", exit.limit);
-        else if (disk.excess && !endExemption) yield this.#notice("large writes fail", disk.excess);
+        let notices = exit.exitCode === 0 ? "" : this.#refusals.since(startMs);
+        notices += this.#notice("a background process was killed", backgroundLimit);
+        if (exit.limit) notices += this.#notice("the command was killed", exit.limit);
+        else if (!endExemption) notices += this.#notice("large writes fail", disk.excess);
+        // A caller who resumes past the command's own stderr has had them.
+        if (notices && (listening.from?.stderr ?? 0) <= stderrBytes) yield onStderr(notices);
         yield exit;
       }
     } catch (error) {
       const limit = (error as BerthError).code === "exec-lost" && this.#watch.fatalLimit();
       if (!limit) throw error;
-      yield this.#notice("every process was killed", limit);
+      yield onStderr(this.#notice("every process was killed", limit));
       yield { type: "exit", exitCode: killedExitCode, timedOut: false, limit };
     } finally {
       endExemption?.();
@@ -132,8 +133,9 @@ export class LimitedSandbox implements Sandbox {
     return this.#client.write(path, Readable.from(withinLimit(), { objectMode: false }), options);
   }
 
-  #notice(what: string, limit: LimitName): CommandEvent {
-    const text = `berth: ${what}, since ${explainLimit(limit, this.#watch.limits)}\n`;
-    return { type: "stderr", data: Buffer.from(text) };
+  #notice(what: string, limit: LimitName | undefined): string {
+    return limit ? `berth: ${what}, since ${explainLimit(limit, this.#watch.limits)}\n` : "";
   }
 }
+
+const onStderr = (text: string): CommandEvent => ({ type: "stderr", data: Buffer.from(text) });

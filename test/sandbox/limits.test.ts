@@ -5,7 +5,7 @@ import { beforeAll, describe, expect, it } from "vitest";
 import type { Sandbox } from "#berth/sandbox/index";
 import { groupsOf } from "#berth/sandbox/limits/control-groups";
 import { prepareGroupParents } from "#berth/sandbox/limits/group-parents";
-import { launch, output, processesIn, run, useSandboxes } from "./harness.ts";
+import { collect, launch, output, processesIn, run, useSandboxes } from "./harness.ts";
 
 const limits = { sandboxMemoryMb: 160, sandboxProcesses: 24, sandboxDiskMb: 20 };
 const hog = `perl -e 'push @all, "x" x 4e6 while 1'`;
@@ -29,7 +29,11 @@ describe("a sandbox with limits", () => {
   it("loses only the command that takes its memory, and tells of one in the background", async () => {
     const bystander = await launch(sandbox, "echo; exec sleep 99");
     expect(await run(sandbox, hog, { execId: "hog" })).toMatchObject(killedAt("sandboxMemoryMb"));
-    expect(await run(sandbox, "", { execId: "hog" })).toMatchObject(killedAt("sandboxMemoryMb"));
+    const replayed = await run(sandbox, "", { execId: "hog" });
+    expect(replayed).toMatchObject(killedAt("sandboxMemoryMb"));
+    const from = { stdout: 0, stderr: Buffer.byteLength(replayed.stderr) };
+    const resumed = await collect(sandbox.processes.events("hog", { from }));
+    expect(resumed.map(({ type }) => type)).toEqual(["started", "exit"]);
     expect(await sandbox.running()).toBe(1);
     await sandbox.kill(bystander);
 
