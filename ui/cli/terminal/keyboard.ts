@@ -1,5 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { PassThrough } from "node:stream";
+import { setNotesRaw } from "./output.ts";
 
 export function terminalSize(): { columns: number; rows: number } {
   return { columns: process.stdout.columns || 80, rows: process.stdout.rows || 24 };
@@ -11,7 +12,11 @@ export function enterRawMode(): () => void {
   process.stdin.setRawMode(true);
   // Node's raw mode still puts a carriage return before each line feed, which garbles an editor.
   spawnSync("stty", ["-opost"], { stdio: ["inherit", "ignore", "ignore"] });
-  return () => void process.stdin.setRawMode(false);
+  setNotesRaw(process.stderr.isTTY);
+  return () => {
+    setNotesRaw(false);
+    process.stdin.setRawMode(false);
+  };
 }
 
 /** What the user types. As in ssh, `~.` at the start of a line leaves, and `~~` is one tilde. */

@@ -27,7 +27,14 @@ export function report(flags: OutputFlags, answer: unknown, description: string)
   if (text) process.stdout.write(`${text}\n`);
 }
 
+let noteLineEnd = "\n";
+
+/** A terminal in raw mode does not return its cursor at a line feed. */
+export function setNotesRaw(isRaw: boolean): void {
+  noteLineEnd = isRaw ? "\r\n" : "\n";
+}
+
 /** Tells the user something on stderr, where it cannot spoil a result. */
 export function note(text: string): void {
-  process.stderr.write(`${harmless(text)}\n`);
+  process.stderr.write(`${harmless(text)}\n`.replaceAll("\n", noteLineEnd));
 }
