@@ -1,9 +1,9 @@
-import type { BerthError } from "../../actors/error.ts";
+import { BerthError } from "../../actors/error.ts";
 import type { CallOptions, Client } from "../client.ts";
 import { heartbeatMs } from "../contract/limits.ts";
 import { Breaker, type BreakerOptions } from "./breaker.ts";
 import { type OnNotice, printNotice } from "./notice.ts";
-import { pauseAfter, setbackOf, waitedAfter } from "./setbacks.ts";
+import { pauseAfter, setbackOf, waitedAfter, wasLongAtWork } from "./setbacks.ts";
 import { abortable, last, only, pause } from "./waiting.ts";
 
 /** How long a caller will wait. */
@@ -25,6 +25,8 @@ export interface ConnectionOptions {
 export interface Terms extends Patience {
   /** Whether the call may be sent again when it is unknown if it took effect. */
   isRepeatable: boolean;
+  /** Each attempt goes on from the last, so there is no bound on how often it may be cut. */
+  isResumed?: boolean;
   /** More refusals that are worth waiting out. */
   isPassing?(error: unknown): boolean;
   /** Told that an attempt has taken effect, or may have. */
@@ -40,7 +42,10 @@ const noticeAfterMs = 2000;
 const probeTimeoutMs = 5000;
 
 /** Two heartbeats in a row are missing. */
-const silenceMs = 3 * heartbeatMs;
+export const silenceMs = 3 * heartbeatMs;
+
+/** A call that is cut this often after long work may start from nothing each time. */
+const mostLongCuts = 10;
 
 /** Makes calls on one server, and sees them through the times when it cannot take them. */
 export class Connection {
@@ -64,10 +69,11 @@ export class Connection {
   /** `open` is called for each attempt, and must go on from where the last one stopped. */
   async *stream<Item>(
     open: (options: CallOptions) => AsyncIterable<Item>,
-    { signal, waitMs = this.waitMs, isRepeatable, isPassing, onEffect }: Terms,
+    { signal, waitMs = this.waitMs, isRepeatable, isResumed, isPassing, onEffect }: Terms,
   ): AsyncGenerator<Item> {
     const breaker = this.#breaker;
     let waitedMs = 0;
+    let longCuts = 0;
     let hasSaid = false;
     for (let attempt = 1; ; attempt++) {
       let startMs = performance.now();
@@ -84,6 +90,9 @@ export class Connection {
         return;
       } catch (thrown) {
         signal?.throwIfAborted();
+        const tookMs = performance.now() - startMs;
+        const isNewOutage = thrown instanceof BerthError && wasLongAtWork(tookMs, thrown);
+        if (isNewOutage) breaker.noteAnswer();
         breaker.noteFailure(thrown);
         const setback = setbackOf(thrown);
         if (setback?.isUncertain) onEffect?.();
@@ -91,7 +100,8 @@ export class Connection {
         const error = thrown as BerthError;
         if (attempt === 1 && error.code === "circuit-open" && breaker.isDead) throw error;
 
-        waitedMs = waitedAfter(waitedMs, performance.now() - startMs, error);
+        if (isNewOutage && !isResumed && ++longCuts === mostLongCuts) throw error;
+        waitedMs = waitedAfter(waitedMs, tookMs, error);
         if (waitedMs >= waitMs) throw error;
 
         if (waitedMs >= noticeAfterMs && !hasSaid) {

@@ -11,6 +11,11 @@ export type FileEntry = Output<"statFile">;
 
 export type Content = string | Uint8Array | AsyncIterable<Uint8Array>;
 
+export function textOf(bytes: Buffer, what: string, otherMethod: string): string {
+  if (isUtf8(bytes)) return bytes.toString();
+  throw new BerthError("not-text", `${what} is not UTF-8. Read it with ${otherMethod}.`);
+}
+
 /** A workspace's files. A path starts from /workspace. */
 export class Files {
   readonly #link: ThreadLink;
@@ -21,9 +26,7 @@ export class Files {
 
   /** A whole text file. One that is not UTF-8 is refused, since writing it back would damage it. */
   async read(path: string, patience?: Patience): Promise<string> {
-    const bytes = await this.readBytes(path, patience);
-    if (isUtf8(bytes)) return bytes.toString();
-    throw new BerthError("not-text", `${path} is not UTF-8. Read it with readBytes.`);
+    return textOf(await this.readBytes(path, patience), path, "readBytes");
   }
 
   readBytes(path: string, patience?: Patience): Promise<Buffer> {

@@ -45,14 +45,20 @@ interface SystemFailure {
   syscall?: string;
 }
 
-/**
- * The time that a call has waited, once an attempt has failed after `tookMs`. An attempt that was
- * cut or fell silent was at work until then. If that was for long, this is a new outage.
- */
+/** An attempt that failed after `tookMs` was at work until it was cut, or fell silent. */
+function idleMsOf(tookMs: number, { code, details }: BerthError): number {
+  const wasCut = code === "connection-lost" || interruptions.has(code);
+  return wasCut ? Number(details?.silentMs ?? 0) : tookMs;
+}
+
+/** If so, its failure is a new outage. */
+export function wasLongAtWork(tookMs: number, error: BerthError): boolean {
+  return tookMs - idleMsOf(tookMs, error) > heartbeatMs;
+}
+
+/** The time that a call has waited, once an attempt has failed. */
 export function waitedAfter(waitedMs: number, tookMs: number, error: BerthError): number {
-  const wasCut = error.code === "connection-lost" || interruptions.has(error.code);
-  const idleMs = wasCut ? Number(error.details?.silentMs ?? 0) : tookMs;
-  return (tookMs - idleMs > heartbeatMs ? 0 : waitedMs) + idleMs;
+  return (wasLongAtWork(tookMs, error) ? 0 : waitedMs) + idleMsOf(tookMs, error);
 }
 
 const firstPauseMs = 25;

@@ -111,7 +111,13 @@ export class ThreadLink {
     const onEffect = (): void => {
       mayHaveActed = true;
     };
-    const terms = { signal, waitMs, isRepeatable: repeat !== "never", onEffect };
+    const terms = {
+      signal,
+      waitMs,
+      isRepeatable: repeat !== "never",
+      isResumed: repeat === "same-workspace",
+      onEffect,
+    };
     for (let reattaches = 0; ; reattaches++) {
       if (this.#isClosed) throw closed(this.#thread);
       const thread = this.#thread;

@@ -1,5 +1,5 @@
 import type { Input, Output } from "../contract/operations.ts";
-import type { Patience } from "./connection.ts";
+import { type Patience, silenceMs } from "./connection.ts";
 import type { ThreadLink } from "./thread-link.ts";
 
 export type FileChange = Exclude<Output<"watchFiles">, { type: "ready" }>;
@@ -18,7 +18,8 @@ export async function watch(
   const closing = new AbortController();
   const events = link.stream(
     "never",
-    (api, thread, options) => api.watchFiles({ ...thread, path, exclude }, options),
+    (api, thread, options) =>
+      api.watchFiles({ ...thread, path, exclude }, { ...options, silenceMs }),
     { waitMs, signal: signal ? AbortSignal.any([signal, closing.signal]) : closing.signal },
   );
   await events.next();

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { text } from "node:stream/consumers";
+import { buffer } from "node:stream/consumers";
 import { BerthError } from "../../actors/error.ts";
 import type { Input, Output } from "../contract/operations.ts";
 import { salvageNotice } from "./attach.ts";
@@ -9,7 +9,7 @@ import { type Execution, execute } from "./commands/execute.ts";
 import { collect, type ExecResult, type OutputHandlers } from "./commands/output.ts";
 import { type Start, start } from "./commands/start.ts";
 import type { Patience } from "./connection.ts";
-import { Files } from "./files.ts";
+import { Files, textOf } from "./files.ts";
 import { type DetachOptions, type LinkOptions, ThreadLink } from "./thread-link.ts";
 
 /** These hold for the workspace's whole life, and for its forks. */
@@ -93,10 +93,16 @@ export class Workspace implements AsyncDisposable {
   }
 
   /** Its committed, staged, unstaged and untracked work, as one patch for `git apply`. */
-  diff({ base, path, ...patience }: DiffOptions = {}): Promise<string> {
+  async diff(options?: DiffOptions): Promise<string> {
+    return textOf(await this.diffBytes(options), "The diff", "diffBytes");
+  }
+
+  /** The same patch, also of files that are not UTF-8. */
+  diffBytes({ base, path, ...patience }: DiffOptions = {}): Promise<Buffer> {
     return this.#link.call(
       "anywhere",
-      (api, thread, options) => text(api.diff({ ...thread, base, path }, options)),
+      // The server is silent until git has finished, however long that takes.
+      (api, thread, { signal }) => buffer(api.diff({ ...thread, base, path }, { signal })),
       patience,
     );
   }

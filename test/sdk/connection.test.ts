@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { Berth, BerthError, createClient } from "berth-runtime/client";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { pauseAfter, setbackOf, waitedAfter } from "#berth/http/sdk/setbacks";
 import { freePort } from "../support/berth.ts";
 import { badGateway, drop, flakyProxy, refuse } from "./flaky-proxy.ts";
@@ -78,22 +78,30 @@ test("a connection that falls silent is lost, and one with heartbeats is not", a
   const { proxy } = await flaky();
   const client = createClient({ url: proxy.url });
   const call = { resource: "repo:a/b", threadKey: "job:1" };
-  proxy.spoil(
-    "/attach",
-    () => {},
-    ({ response }) => response.write(" "),
-    ({ response }) => {
-      const beats = setInterval(() => response.write(" "), 20);
-      setTimeout(() => response.end("{}", () => clearInterval(beats)), 1500);
-    },
-  );
-  for (const _ of ["before its headers", "after them"]) {
+  for (const silent of [() => {}, ({ response }) => response.write(" ")]) {
+    proxy.spoilAll(silent);
     await expect(client.attach(call, { silenceMs: 300 })).rejects.toMatchObject({
       code: "connection-lost",
       details: { silentMs: 300 },
     });
   }
-  expect(await client.attach(call, { silenceMs: 1000 })).toEqual({});
+  proxy.spoilAll(({ response }) => {
+    const beats = setInterval(() => response.write(" "), 100);
+    setTimeout(() => response.end("{}", () => clearInterval(beats)), 4000);
+  });
+  expect(await client.attach(call, { silenceMs: 3000 })).toEqual({});
+});
+
+test("a call that is always cut after long work is given up, and its server is not dead", async () => {
+  const { proxy, attach, count } = await flaky({ breaker: { failures: 2 } });
+  vi.useFakeTimers({ toFake: ["performance"] });
+  onTestFinished(() => void vi.useRealTimers());
+  proxy.spoilAll((call) => {
+    vi.advanceTimersByTime(20_000);
+    drop(call);
+  });
+  await expect(attach()).rejects.toMatchObject({ code: "connection-lost" });
+  expect([count("/attach"), count("/healthz")]).toEqual([10, 0]);
 });
 
 test("a call that was never sent is told from one that may have arrived", async () => {

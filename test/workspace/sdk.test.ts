@@ -2,6 +2,7 @@ import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { PassThrough } from "node:stream";
 import { promisify } from "node:util";
 import { Berth } from "berth-runtime/client";
 import { afterAll, afterEach, describe, expect, test } from "vitest";
@@ -119,6 +120,13 @@ describe("a command", () => {
     expect(stdout).toMatch(/^600000\ntest 1\nAda <ada@example.com>/);
   });
 
+  test("lets go of an input that has not ended", async () => {
+    const stdin = new PassThrough();
+    stdin.write("line\n");
+    expect((await ws.exec("head -1", { stdin })).stdout).toBe("line\n");
+    expect(stdin.destroyed).toBe(true);
+  });
+
   test("is killed when its caller aborts, or a handler throws", async () => {
     const controller = new AbortController();
     const onStdout = () => controller.abort("enough");
@@ -135,7 +143,8 @@ describe("a command", () => {
     await Promise.all([cat.write("one "), cat.write("two ")]);
     const again = ws.command(cat.id);
     expect((await again.logs()).exitCode).toBeUndefined();
-    await again.write("three");
+    await again.write("thr");
+    await cat.write("ee");
     await again.end();
     expect(await cat.wait()).toMatchObject({ exitCode: 0, stdout: "ready on 3000\none two three" });
     await expect(cat.waitFor("never")).rejects.toMatchObject({ code: "not-printed" });
@@ -179,6 +188,10 @@ test("files of any size and whole folders go in and out", async () => {
   for await (const change of changes) if (change.type === "removed") break;
   expect([await files.exists("copy/data"), await files.exists("copy")]).toEqual([false, true]);
   expect(await ws.diff()).toContain("+++ b/copy/sub/a.txt");
+
+  await files.write("latin1.txt", Buffer.from("é\n", "latin1"));
+  await expect(ws.diff()).rejects.toMatchObject({ code: "not-text" });
+  expect((await ws.diffBytes()).toString("latin1")).toContain("\n+é\n");
 });
 
 test("a preview leads to a server in the workspace", async () => {

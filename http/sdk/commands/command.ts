@@ -1,3 +1,4 @@
+import { addAbortSignal, Readable } from "node:stream";
 import { BerthError, toFailure } from "../../../actors/error.ts";
 import { maxStdinBytes } from "../../contract/commands.ts";
 import type { Input } from "../../contract/operations.ts";
@@ -52,7 +53,7 @@ export class Command implements AsyncDisposable {
     const cursor = new Cursor(from);
     return this.#connection.stream(
       (options) => cursor.read(api.logs({ ...this.#call, follow, from: cursor.from }, options)),
-      { ...patience, isRepeatable: true },
+      { ...patience, isRepeatable: true, isResumed: true },
     );
   }
 
@@ -85,20 +86,22 @@ export class Command implements AsyncDisposable {
 
   /** Writes to its stdin, or types on its terminal. Writes arrive in order, and once each. */
   write(data: string | Uint8Array, patience: Patience = {}): Promise<void> {
-    return this.#write(Buffer.from(data), false, patience);
+    return this.#write(data, {}, patience);
   }
 
   /** Ends its input. */
   end(patience: Patience = {}): Promise<void> {
-    return this.#write(Buffer.of(), true, patience);
+    return this.#write("", { end: true }, patience);
   }
 
   /** Writes all of this, as fast as it reads, and ends its input. It may exit before that. */
   async feed(stdin: Stdin, patience: Patience = {}): Promise<void> {
     const parts = typeof stdin === "string" || stdin instanceof Uint8Array ? [stdin] : stdin;
+    // A stream that has nothing to say, such as a keyboard, would keep the program from exiting.
+    if (parts instanceof Readable && patience.signal) addAbortSignal(patience.signal, parts);
     try {
-      for await (const part of parts) await this.write(part, patience);
-      await this.end(patience);
+      for await (const part of parts) await this.#write(part, { isSoleWriter: true }, patience);
+      await this.#write("", { isSoleWriter: true, end: true }, patience);
     } catch (error) {
       if (toFailure(error).code !== "not-running") throw error;
     }
@@ -129,17 +132,23 @@ export class Command implements AsyncDisposable {
     });
   }
 
-  #write(bytes: Buffer, end: boolean, patience: Patience): Promise<void> {
+  /** Bytes at an offset that another handle has passed would be skipped, so others ask for it. */
+  #write(
+    data: string | Uint8Array,
+    { end = false, isSoleWriter = false },
+    patience: Patience,
+  ): Promise<void> {
+    const bytes = Buffer.from(data);
     const { api } = this.#connection;
     const send = async (input: Partial<Input<"stdin">>): Promise<number> => {
       const answer = await this.#connection.call(
         (options) => api.stdin({ ...this.#call, ...input }, options),
-        { ...patience, isRepeatable: true },
+        { ...patience, isRepeatable: true, isResumed: true },
       );
       return answer.offset;
     };
     const written = this.#lastWrite.then(async () => {
-      let offset = this.#stdinOffset ?? (await send({}));
+      let offset = (isSoleWriter ? this.#stdinOffset : undefined) ?? (await send({}));
       // If this fails, any part of it may have arrived.
       this.#stdinOffset = undefined;
       for (let at = 0; at < bytes.length; at += maxStdinBytes) {

@@ -46,7 +46,7 @@ async function run(repo: string, words: string[], flags: ExecFlags): Promise<voi
   const { exitCode, timedOut } = await killingOnInterrupt(
     () => (flags.json ? reportWhole(events) : (showEvents(events) as Promise<Exit>)),
     () => client.kill({ ...thread, execId: launch.execId }),
-  ).finally(() => stdin?.destroy());
+  );
   if (timedOut) {
     const limit = duration(flags.timeout ?? execTimeoutMs);
     note(`berth: The command was killed at its time limit of ${limit}. Change it with --timeout.`);
