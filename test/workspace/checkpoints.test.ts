@@ -18,10 +18,10 @@ const layerOf = (id) => realpathSync(join(berth.data, "workspaces", id));
 const listed = async ({ call }) => (await client.checkpoints(call)).checkpoints;
 const refusal = (call) => call.then(JSON.stringify, ({ code }) => code);
 
-/** Each file with its type, mode and link, and the text of some. */
+/** Each file with its type, mode and link, and the text or time of some. */
 const look = `
   find . ~ /tmp/kept -path ./.git -prune -o -printf '%p %y %m %l\\n' | LC_ALL=C sort | cat -v
-  cat a.txt ~/note /tmp/kept; git log --format=%s`;
+  cat a.txt ~/note /tmp/kept; stat -c %Y old; git log --format=%s; git status --short a.txt`;
 
 test("forks start from one moment of a running workspace, and then go their own ways", async () => {
   const source = await berth.attached(resource);
@@ -30,6 +30,7 @@ test("forks start from one moment of a running workspace, and then go their own 
     echo edit >> a.txt; git commit -qm Mine a.txt; rm b.txt node_modules/dep/index.js
     rm -r vendor; mkdir vendor; mv src moved; ln -s /etc/shadow link; touch $'latin\\xe9'
     echo closed > closed; chmod 0 closed; echo home > ~/note; echo tmp > /tmp/kept
+    echo old > old; touch -d 2001-01-01 old
     touch ~/high low; head -c 20000000 /dev/zero > /tmp/between
     (while :; do echo >> ~/high; echo >> low; done) >/dev/null 2>&1 &
     echo $! > /tmp/writer`);
@@ -173,4 +174,20 @@ test("a checkpoint and a rollback outlast kill -9, and a frozen sandbox goes on"
     "two\n100000000",
   ]);
   await expect.poll(() => claims().filter((claim) => claim.startsWith("op-"))).toEqual([]);
+});
+
+test("a fork keeps its source from a sweep, and a hard stop during a checkpoint spares nothing", async () => {
+  const thread = await berth.attached(resource);
+  await client.debug({ op: "backdate-thread", ...thread.call, days: 1 });
+  await client.fork({ ...thread.call, into: ["test:offshoot"] });
+  await client.debug({ op: "sweep-now", resource });
+
+  await thread.sh(`
+    head -c 50000000 /dev/zero > /tmp/large
+    cp /bin/sleep /tmp/doomed; /tmp/doomed 600 >/dev/null 2>&1 &`);
+  const before = claims();
+  const saving = client.checkpoint(thread.call);
+  await until(() => claims().some((id) => !before.includes(id)));
+  await Promise.all([client.hardStop(thread.call), saving]);
+  expect(await thread.sh("grep -lx doomed /proc/*/comm | wc -l")).toBe("0");
 });

@@ -35,7 +35,7 @@ export class Checkpoints {
     const bytes = await this.#fill(layer, workspace, signal);
     // A layer without a ledger is taken to be empty, and its size would not count against its limit.
     await writeFile(layerPaths(layer).execIds, "");
-    if (isDurable) await run(["sync", "--file-system", "."], layer, signal);
+    if (isDurable) await flushAll(layer, signal);
     return { bytes };
   }
 
@@ -62,7 +62,8 @@ export class Checkpoints {
       try {
         await mkdir(draft, { recursive: true });
         await this.#fill(draft, to, signal);
-        signal.throwIfAborted();
+        // Or a power cut could leave empty files, after the checkpoint itself has been removed.
+        await flushAll(draft, signal);
         // A call that was on its way in when the gate closed may have booted it again.
         await sandboxes.stop(layer);
         // Until the binding has recorded this step, a boot would be on the trees that it had.
@@ -122,6 +123,10 @@ function treesOf(...workspaces: Workspace[]): string[] {
 function filesOf(layer: string): string[] {
   const { home, tmp, upper } = layerPaths(layer);
   return [home, tmp, upper];
+}
+
+function flushAll(folder: string, signal: AbortSignal): Promise<void> {
+  return run(["sync", "--file-system", "."], folder, signal);
 }
 
 async function run(command: string[], cwd: string, signal?: AbortSignal): Promise<void> {

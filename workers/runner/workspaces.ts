@@ -28,9 +28,13 @@ export class Workspaces {
 
   async claimLayer(workspace: Workspace, { signal }: Job): Promise<void> {
     const { id, repository, snapshot, lowers } = workspace;
-    const { claims, spares, sandboxes } = this.#host;
+    const { claims, spares, sandboxes, trees } = this.#host;
     const spec = specOver(this.#host, repository, snapshot);
     if (!claims.layerOf(id)) await claims.add(id, spares.take(repository.resource, spec), lowers);
+    // Only a claim keeps a cold checkout, and one that a prune has half removed would still mount.
+    if (snapshot.cold && !trees.facts(repository.resource, snapshot.id)) {
+      throw new BerthError("not-serving", "Its cold checkout was removed just now. Attach again.");
+    }
     signal.throwIfAborted();
     await sandboxes.wake({ layer: present(claims.layerOf(id)), ...spec });
   }

@@ -52,10 +52,17 @@ export async function attach(parts: Parts, call: AttachCall, restarts = 0): Prom
         planned &&
         binding.outcome.failure.code !== "attach-interrupted" &&
         !(await runner.snapshots.isWhole(repository, planned.snapshot));
-      if (isOvertaken && !binding.workspace) return await startOver();
+      if (isOvertaken && !binding.workspace) return withSalvagesOf(binding, await startOver());
       throw failureOf(binding);
     } finally {
       leave();
     }
   }
+}
+
+/** The caller must learn where the work went that an earlier try of its attach saved. */
+function withSalvagesOf({ outcome }: BindingContext, { binding, choice }: Attached): Attached {
+  const { salvage, salvagedCheckpoints } = outcome;
+  const merged = { salvage, salvagedCheckpoints, ...binding.outcome };
+  return { binding: { ...binding, outcome: merged }, choice };
 }

@@ -54,9 +54,14 @@ export async function attachedBinding({ actors }: Parts, thread: Thread): Promis
 }
 
 /** The error of a binding's latest call, which names any work that the call salvaged. */
-export function failureOf({ outcome: { failure, salvage } }: BindingContext): BerthError {
+export function failureOf({ outcome }: BindingContext): BerthError {
+  const { failure, salvage, salvagedCheckpoints } = outcome;
   const { code, message, details } = present(failure);
   return new BerthError(code, message, {
-    details: { ...details, ...(salvage && { salvaged: salvage.id }) },
+    details: {
+      ...details,
+      ...(salvage && { salvaged: salvage.id }),
+      ...(salvagedCheckpoints && { salvagedCheckpoints }),
+    },
   });
 }

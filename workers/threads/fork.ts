@@ -75,7 +75,6 @@ async function earlierFork(
 async function sow(parts: Parts, call: ForkCall, [first, ...others]: string[]): Promise<Origin> {
   const { actors, admission, residents, runner } = parts;
   const repository = await residents.repository(call.resource);
-  await admission.admitWorkspace(repository);
   await checkedBinding(parts, call);
   const source = await attachedBinding(parts, call);
   refuseIfStale(source, call);
@@ -83,6 +82,9 @@ async function sow(parts: Parts, call: ForkCall, [first, ...others]: string[]): 
   const checkpoint = call.checkpoint ? findCheckpoint(source, call.checkpoint) : undefined;
   if (call.checkpoint && !checkpoint) throw BerthError.from(unknownCheckpoint(call.checkpoint));
   const workspace = checkpoint ? workspaceAt(live, checkpoint) : live;
+  // A fork is a use of its source, which would otherwise be swept, or evicted to make room for it.
+  await actors.send(call, { type: "wake" });
+  await admission.admitWorkspace(repository);
 
   const copy = (from: string, id: string): Promise<unknown> =>
     runner.checkpoints.copy(

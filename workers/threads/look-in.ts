@@ -9,7 +9,7 @@ import type { Parts } from "./parts.ts";
 
 export interface Look {
   workspace: Workspace;
-  /** No attach or removal is at work in it. */
+  /** No attach or removal is at work in it. A copy of its files runs nothing in there. */
   isSettled: boolean;
 }
 
@@ -33,5 +33,6 @@ export async function lookIn(
     throw new BerthError("stale-run", message);
   }
   parts.slots.hold(call, resident ?? 1, "file")();
-  return { workspace: present(workspace), isSettled: !found || isSettled(found) };
+  const isLeftAlone = !found || isSettled(found) || found.tags.includes("checkpointing");
+  return { workspace: present(workspace), isSettled: isLeftAlone };
 }

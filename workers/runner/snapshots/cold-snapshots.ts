@@ -2,7 +2,6 @@ import { present } from "../../../machines/narrowing.ts";
 import type { Repository, Snapshot, Tip } from "../../../machines/repository.ts";
 import { measureFolders } from "../../../sandbox/index.ts";
 import { layerPaths } from "../../../sandbox/layer.ts";
-import { KeyedQueue } from "../../../storage/keyed-queue.ts";
 import { Checkout } from "../checkout.ts";
 import { type Host, specOver } from "../host.ts";
 import { digest } from "../recipes.ts";
@@ -19,28 +18,36 @@ const prefix = "base-cold-";
 export class ColdSnapshots {
   readonly #host: Host;
   readonly #sets: DependencySets;
-  readonly #lines = new KeyedQueue();
+  readonly #obtaining = new Map<string, Promise<Snapshot>>();
 
   constructor(host: Host, sets: DependencySets) {
     this.#host = host;
     this.#sets = sets;
   }
 
+  /** Callers who wait share one fetch, or each would wait its turn for a forge that hangs. */
+  async obtain(repository: Repository, reason: string): Promise<Snapshot> {
+    const { resource } = repository;
+    const obtaining =
+      this.#obtaining.get(resource) ??
+      this.#findOrMake(repository).finally(() => this.#obtaining.delete(resource));
+    this.#obtaining.set(resource, obtaining);
+    return { ...(await obtaining), cold: reason };
+  }
+
   /** Threads share one while it is near the default branch. Each goes on to its own commit. */
-  obtain(repository: Repository, reason: string): Promise<Snapshot> {
+  async #findOrMake(repository: Repository): Promise<Snapshot> {
     const { trees, recipes, sandboxes } = this.#host;
     const { resource } = repository;
-    return this.#lines.run(resource, async () => {
-      const tip = await this.#defaultTip(repository);
-      const lineage = await recipes.lineage(repository);
-      const { rootFileSystem } = await sandboxes.toolchain(repository.rootFileSystem);
-      const recipe = { lockfileHash: "cold", commands: {}, tool: null, rootFileSystem };
-      const id = (await this.#find(resource, lineage, tip)) ?? prefix + digest(lineage, tip);
-      const snapshot = { ...tip, ...recipe, id, lowers: [id], cold: reason };
-      if (!trees.facts(resource, id)) await this.#make(repository, snapshot, lineage);
-      const { sha, createdAt } = present(trees.facts(resource, id));
-      return { ...snapshot, sha, createdAt: new Date(createdAt).toISOString() };
-    });
+    const tip = await this.#defaultTip(repository);
+    const lineage = await recipes.lineage(repository);
+    const { rootFileSystem } = await sandboxes.toolchain(repository.rootFileSystem);
+    const recipe = { lockfileHash: "cold", commands: {}, tool: null, rootFileSystem };
+    const id = (await this.#find(resource, lineage, tip)) ?? prefix + digest(lineage, tip);
+    const snapshot = { ...tip, ...recipe, id, lowers: [id] };
+    if (!trees.facts(resource, id)) await this.#make(repository, snapshot, lineage);
+    const { sha, createdAt } = present(trees.facts(resource, id));
+    return { ...snapshot, sha, createdAt: new Date(createdAt).toISOString() };
   }
 
   /** The forge may be why the resident is down. The mirror's last word will do then. */
