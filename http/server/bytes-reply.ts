@@ -1,6 +1,7 @@
 import type { Context } from "hono";
 import type { Operation } from "../contract/operation.ts";
 import type { Explain } from "./replies.ts";
+import { stallMs } from "./upload-body.ts";
 
 /** Reads the answer only as fast as the caller does. A failure midway breaks the connection. */
 export async function bytesReply(
@@ -12,17 +13,26 @@ export async function bytesReply(
   const chunks = answer[Symbol.asyncIterator]();
   // A refusal is thrown from here, and so gets its own status.
   let first: IteratorResult<Uint8Array> | undefined = await chunks.next();
-  const cancel = async (): Promise<void> => void (await chunks.return?.());
+  let stall: NodeJS.Timeout | undefined;
+  const cancel = async (): Promise<void> => {
+    clearTimeout(stall);
+    await chunks.return?.();
+  };
   // Hono answers HEAD by dropping the body of a GET unread.
-  if (c.req.method === "HEAD") await cancel();
+  if (c.req.method === "HEAD") {
+    await cancel();
+    return c.body(null, 200, { "Content-Type": mediaType });
+  }
 
   const body = new ReadableStream<Uint8Array>({
     async pull(controller) {
+      clearTimeout(stall);
       try {
         const next = first ?? (await chunks.next());
         first = undefined;
-        if (next.done) controller.close();
-        else controller.enqueue(next.value);
+        if (next.done) return controller.close();
+        controller.enqueue(next.value);
+        stall = setTimeout(() => c.env.outgoing.destroy(), stallMs).unref();
       } catch (thrown) {
         if (!c.req.raw.signal.aborted) explain(thrown);
         controller.error(thrown);
