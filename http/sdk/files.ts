@@ -1,10 +1,11 @@
 import { isUtf8 } from "node:buffer";
+import { stat } from "node:fs/promises";
 import { buffer } from "node:stream/consumers";
 import { BerthError, toFailure } from "../../actors/error.ts";
 import type { DownloadOptions, TransferOptions, Transferred } from "../client/transfer.ts";
 import type { Input, Output } from "../contract/operations.ts";
 import type { Patience } from "./connection.ts";
-import type { ThreadLink } from "./thread-link.ts";
+import type { Send, ThreadLink } from "./thread-link.ts";
 import { type Watch, type WatchOptions, watch } from "./watch.ts";
 
 export type FileEntry = Output<"statFile">;
@@ -52,19 +53,12 @@ export class Files {
     content: Content,
     { mode, ...patience }: Pick<Input<"upload">, "mode"> & Patience = {},
   ): Promise<void> {
-    if (typeof content === "string" || content instanceof Uint8Array) {
-      await this.#link.call(
-        "anywhere",
-        // The server is silent until it has all, however long that takes.
-        (api, thread, { signal }) => api.upload({ ...thread, path, mode, content }, { signal }),
-        patience,
-      );
-      return;
-    }
-    // A stream can be sent only once, so a call before it does the waiting and the attaching.
-    await this.stat(".", patience);
-    const { connection, thread } = this.#link;
-    await connection.api.upload({ ...thread, path, mode, content }, { signal: patience.signal });
+    await this.#transfer(
+      typeof content !== "string" && !(content instanceof Uint8Array),
+      // The server is silent until it has all, however long that takes.
+      (api, thread, { signal }) => api.upload({ ...thread, path, mode, content }, { signal }),
+      patience,
+    );
   }
 
   /** Copies a file of this machine's to `path`, or what a folder holds into it. */
@@ -74,8 +68,8 @@ export class Files {
     { exclude, ...patience }: TransferOptions & Patience = {},
   ): Promise<Transferred> {
     const { uploadPath } = await import("../client/transfer.ts");
-    return this.#link.call(
-      "anywhere",
+    return this.#transfer(
+      await isPipeOrDevice(localPath),
       (api, thread, { signal }) => uploadPath(api, thread, localPath, path, { exclude, signal }),
       patience,
     );
@@ -88,8 +82,8 @@ export class Files {
     { waitMs, signal, ...how }: DownloadOptions & Patience = {},
   ): Promise<Transferred> {
     const { downloadPath } = await import("../client/transfer.ts");
-    return this.#link.call(
-      "anywhere",
+    return this.#transfer(
+      await isPipeOrDevice(localPath),
       (api, thread) => downloadPath(api, thread, path, localPath, { ...how, signal }),
       { waitMs, signal },
     );
@@ -169,4 +163,22 @@ export class Files {
   watch(path = ".", options: WatchOptions = {}): Promise<Watch> {
     return watch(this.#link, path, options);
   }
+
+  /** A stream passes only once, so a call before it does the waiting and the attaching. */
+  async #transfer<Result>(
+    isStream: boolean,
+    send: Send<Promise<Result>>,
+    patience: Patience,
+  ): Promise<Result> {
+    if (!isStream) return this.#link.call("anywhere", send, patience);
+    await this.stat(".", patience);
+    return send(this.#link.connection.api, this.#link.thread, { signal: patience.signal });
+  }
+}
+
+function isPipeOrDevice(localPath: string): Promise<boolean> {
+  return stat(localPath).then(
+    (stats) => !stats.isFile() && !stats.isDirectory(),
+    () => false,
+  );
 }

@@ -1,6 +1,7 @@
 import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { promisify } from "node:util";
@@ -181,6 +182,14 @@ test("files of any size and whole folders go in and out", async () => {
   });
   await files.download("copy", join(local, "out"));
   expect(bytes.equals(readFileSync(join(local, "out/data")))).toBe(true);
+  proxy.spoil("/files/download", relay(100_000));
+  const pipe = join(local, "pipe");
+  await promisify(execFile)("mkfifo", [pipe]);
+  const piped = readFile(pipe);
+  await expect(files.download("copy/data", pipe)).rejects.toMatchObject({
+    code: "connection-lost",
+  });
+  expect((await piped).length).toBeLessThanOrEqual(100_000);
   expect((await files.list("copy")).map(({ path }) => path)).toEqual(["copy/data", "copy/sub"]);
 
   const changes = await files.watch("copy");
