@@ -183,7 +183,8 @@ test("work stays until it is saved, and then outlives an offboard and a rewrite 
 test("work outlives the snapshot under it, and that snapshot's archive", async () => {
   const thread = await berth.attached(resource);
   await thread.sh(`
-    echo x > a.txt; git commit -qam Mine; echo mine > new.txt; rm same.txt src/deep/two.txt
+    echo x > a.txt; git commit -qam Mine; git pack-refs --all
+    echo mine > new.txt; rm same.txt src/deep/two.txt
     cd t; rm -r again gone; mkdir -p again/sub; echo new > again/sub/new
     mv 'from é' 'to "1"'; rm 'to "1"/b'; mv 'to "1"/in' again/in; echo new > 'to "1"/new'`);
   const contents = "find t src [abmns]*.txt -type f | LC_ALL=C sort | xargs -d '\\n' grep ''";

@@ -29,7 +29,9 @@ const walk = `
       walk("$path/", "$from/");
     }
   }
-  walk("", "");`;
+  walk("", "");
+  # A loose ref that git has packed would otherwise come back, and hide the packed one.
+  walk(".git/refs/", ".git/refs/") if 2 == grep { lstat($_) && -d _ } ".git", ".git/refs";`;
 
 /** What a layer says of the trees below it. Its sandbox must be stopped. */
 export async function readMarks(layer: string): Promise<LayerMarks> {
