@@ -1,7 +1,7 @@
 import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
 
-/** Other people's programs, another runtime, and crashes: `npm run test:long`. */
+/** What would take `npm test` past ten minutes on two slow cores: `npm run test:long`. */
 const long = [
   "test/repositories/dependencies.test.ts",
   "test/toolchains/{server,roots,registry-settings}.test.ts",
@@ -11,6 +11,8 @@ const long = [
   "test/simulator/*.test.ts",
   "test/threads/restart.test.ts",
   "test/cli/server.test.ts",
+  "test/backup/server.test.ts",
+  "test/threads/capacity.test.ts",
   "test/workspace/*.test.ts",
 ];
 
