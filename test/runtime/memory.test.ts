@@ -4,7 +4,7 @@ import { collectGarbage } from "#berth/workers/runtime/collect-garbage";
 import { inLulls } from "#berth/workers/runtime/lulls";
 import { systemClock } from "#berth/workers/runtime/system-clock";
 import { TurnPool } from "#berth/workers/runtime/turn-pool";
-import { fixture } from "./harness.ts";
+import { fixture } from "../actors/harness.ts";
 
 const megabyte = 1024 * 1024;
 
